@@ -1,0 +1,1 @@
+"""Importing this module fills mmdet's registries with the modules of this package."""

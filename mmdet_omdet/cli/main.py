@@ -1,0 +1,50 @@
+"""The ``omdet`` command: parse, dispatch, and turn a user's mistake into one message."""
+
+import argparse
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.version import __version__
+
+# Each is a module of this package with ``add_arguments(parser)`` and ``run(args)``.
+COMMANDS = {
+    'inspect': 'show the format, splits, classes and problems of a data set',
+    'rank': 'rank pre-trained detectors for a data set without fine-tuning',
+    'train': 'train OmDet on one or more data sets',
+    'test': 'measure a trained model on held-out images',
+    'detect': 'find the named things in images',
+    'export': 'write a trained model as ONNX',
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command and return the exit status."""
+    argv = sys.argv[1:] if argv is None else argv
+    parser = argparse.ArgumentParser(
+        prog='omdet', description='Rank pre-trained detectors; train and run OmDet.'
+    )
+    parser.add_argument('--version', action='version', version=__version__)
+    commands = parser.add_subparsers(dest='command', required=True, metavar='COMMAND')
+    for name, summary in COMMANDS.items():
+        subparser = commands.add_parser(name, help=summary, description=summary.capitalize() + '.')
+        if argv and argv[0] == name:
+            command = import_module(f'mmdet_omdet.cli.{name}')
+            command.add_arguments(subparser)
+            subparser.set_defaults(run=command.run)
+    args = parser.parse_args(argv)
+    return report_mistakes(lambda: args.run(args))
+
+
+def report_mistakes(job: Callable[[], None]) -> int:
+    """Run ``job`` and return an exit status. Only a fault of ours ends in a traceback."""
+    try:
+        job()
+    except (UserError, OSError) as error:
+        print(f'error: {error}', file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print('interrupted', file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,1 @@
+"""The mmdet data set over the readers, the mixture, and task sampling."""

@@ -1,0 +1,1 @@
+"""Average precision per data set, LVIS rules and grounding recall."""

@@ -1,0 +1,1 @@
+"""One reader per annotation format, all giving the same plain records."""

@@ -1,0 +1,1 @@
+"""OmDet: detector, head, MDN block, text encoder, matching and loss."""

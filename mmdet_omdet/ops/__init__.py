@@ -1,0 +1,1 @@
+"""RoI pooling, and mmcv's compiled ops where they are absent."""

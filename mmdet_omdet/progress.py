@@ -1,0 +1,20 @@
+"""Progress bars and notes for long work. Both go to stderr, so stdout holds only results."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from tqdm import tqdm
+
+
+def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
+    """A bar that appears after a second, and is redrawn rarely when stderr is a log file."""
+    interval = 0.2 if sys.stderr.isatty() else 30.0
+    return tqdm(
+        items, description, delay=1, leave=False, mininterval=interval, maxinterval=60, **options
+    )
+
+
+def note(message: str) -> None:
+    """Tell the user something without tearing a progress bar."""
+    tqdm.write(message, file=sys.stderr)

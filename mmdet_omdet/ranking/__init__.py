@@ -1,0 +1,1 @@
+"""Scores that rank pre-trained detectors without fine-tuning."""

@@ -1,0 +1,1 @@
+"""Safe loading, atomic saving and downloads."""
