@@ -1,0 +1,26 @@
+"""Which floating-point type is fastest on a device."""
+
+import os
+
+import torch
+
+from mmdet_omdet.errors import UserError
+
+DTYPES = {'float32': torch.float32, 'bfloat16': torch.bfloat16}
+
+
+def fast_dtype(device: torch.device | str) -> torch.dtype:
+    """bfloat16 where the hardware multiplies in it, else float32; ``OMDET_PRECISION`` overrides."""
+    if name := os.environ.get('OMDET_PRECISION'):
+        if name not in DTYPES:
+            raise UserError(f'OMDET_PRECISION is {name!r}; set it to float32 or bfloat16.')
+        return DTYPES[name]
+    device = torch.device(device)
+    if device.type == 'cuda':
+        native = torch.cuda.get_device_capability(device)[0] >= 8
+    else:
+        # The public oneDNN check also accepts plain AVX-512, whose emulation is slower than
+        # float32. Old releases of torch have no exact check.
+        exact_check = getattr(torch.cpu, '_is_avx512_bf16_supported', None)
+        native = device.type == 'cpu' and exact_check is not None and exact_check()
+    return torch.bfloat16 if native else torch.float32
