@@ -1,0 +1,1 @@
+"""Transferability scores of one model, from the features of the target's objects."""
