@@ -1,0 +1,70 @@
+"""Convolution, bias, residual sum and ReLU as one step, for inference on channels-last maps."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torch.torch_version import TorchVersion
+
+# These are the oneDNN kernels that torch.compile emits. Under torch 2.1 they have hung.
+_HAS_FUSED_KERNELS = (
+    TorchVersion(torch.__version__) >= (2, 6) and torch.backends.mkldnn.is_available()
+)
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """How a kernel moves over its input."""
+
+    stride: tuple[int, ...] = (1, 1)
+    padding: tuple[int, ...] = (0, 0)
+    dilation: tuple[int, ...] = (1, 1)
+    groups: int = 1
+
+
+class FusedConv:
+    """``relu(conv(maps) + residual)``, on the device and in the type of ``weight``."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, geometry: Geometry, relu: bool) -> None:
+        self.weight = weight.contiguous(memory_format=torch.channels_last)
+        self.bias, self.geometry, self.relu = bias, geometry, relu
+        self._onednn_geometry = (
+            geometry.padding,
+            geometry.stride,
+            geometry.dilation,
+            geometry.groups,
+        )
+        if _is_fusable(weight):
+            self.weight = torch.ops.mkldnn._reorder_convolution_weight(
+                self.weight, *self._onednn_geometry
+            )
+
+    def __call__(self, maps: Tensor, residual: Tensor | None = None) -> Tensor:
+        """The result may overwrite ``residual``: fresh memory costs more than a 1x1 kernel."""
+        if self.weight.is_mkldnn:
+            return self._onednn(maps, residual)
+        shape = self.geometry
+        maps = F.conv2d(
+            maps, self.weight, self.bias, shape.stride, shape.padding, shape.dilation, shape.groups
+        )
+        if residual is not None:
+            maps += residual
+        return maps.relu_() if self.relu else maps
+
+    def _onednn(self, maps: Tensor, residual: Tensor | None) -> Tensor:
+        arguments = (maps, self.weight, self.bias, *self._onednn_geometry)
+        activation = ('relu' if self.relu else 'none', [], '')
+        if residual is None:
+            return torch.ops.mkldnn._convolution_pointwise(*arguments, *activation)
+        return torch.ops.mkldnn._convolution_pointwise_.binary(
+            residual, *arguments, 'add', None, *activation
+        )
+
+
+def _is_fusable(weight: Tensor) -> bool:
+    if not _HAS_FUSED_KERNELS or weight.device.type != 'cpu':
+        return False
+    if weight.dtype == torch.bfloat16:
+        return torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return weight.dtype == torch.float32

@@ -1,0 +1,82 @@
+"""One model of a zoo, ready to describe objects."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from mmdet_omdet.ranking.extraction.normalisation import Normalisation, Sizes
+from mmdet_omdet.ranking.extraction.steps import Step
+
+
+@dataclass(eq=False)
+class Extractor:
+    """Pixels and boxes in, one feature vector per box out.
+
+    Attributes:
+        pool: From the last step's maps, the boxes and their image indices to the features.
+        strides: Those of the maps that features are taken from.
+        parameter_count: Of the whole backbone and neck, like ``gflops``.
+    """
+
+    normalisation: Normalisation
+    steps: list[Step]
+    pool: Callable[[list[Tensor], Tensor, Tensor], Tensor]
+    device: torch.device
+    dtype: torch.dtype
+    channels: int
+    strides: list[int]
+    parameter_count: int
+    flops_per_pixel: float
+
+    def __call__(
+        self, images: Tensor, boxes: Sequence[Tensor], sizes: Sizes | None = None
+    ) -> Tensor:
+        """Features of shape (sum of n, channels), in float32, on the extractor's device.
+
+        Args:
+            images: (B, 3, H, W) BGR bytes, resized, and padded to a multiple of 32.
+            boxes: For each image, (n, 4) corners in its pixels.
+            sizes: For each image, (h, w) before padding.
+        """
+        maps = self.prepare(images, sizes)
+        for step in self.steps:
+            maps = self.advance(step, maps)
+        return self.describe(maps, boxes)
+
+    @torch.inference_mode()
+    def prepare(self, images: Tensor, sizes: Sizes | None) -> list[Tensor]:
+        """The input of the first step."""
+        return [self.normalisation(images.to(self.device), sizes).to(self.dtype)]
+
+    @torch.inference_mode()
+    def advance(self, step: Step, maps: list[Tensor]) -> list[Tensor]:
+        with torch.autocast(self.device.type, torch.bfloat16, self.dtype == torch.bfloat16):
+            return step.run(maps)
+
+    @torch.no_grad()
+    def describe(self, maps: list[Tensor], boxes: Sequence[Tensor]) -> Tensor:
+        """The features, from the output of the last step."""
+        image_index = torch.repeat_interleave(torch.tensor([len(own) for own in boxes]))
+        corners = torch.cat(list(boxes)).to(self.device, torch.float32)
+        return self.pool(maps, corners, image_index.to(self.device))
+
+    def gflops(self, height: int, width: int) -> float:
+        """The cost of the model as published, at two operations per multiply-add."""
+        return self.flops_per_pixel * height * width / 1e9
+
+    @property
+    def weight_bytes(self) -> int:
+        """About how much memory the extractor holds between calls."""
+        return self.parameter_count * self.dtype.itemsize
+
+    @property
+    def input_key(self) -> str:
+        """Equal for extractors whose ``prepare`` gives the same."""
+        return repr((self.normalisation, self.device, self.dtype))
+
+    @property
+    def stem_key(self) -> str | None:
+        """Equal for extractors between which ``extract_jointly`` shares a stem."""
+        return self.steps[0].key and self.input_key + self.steps[0].key

@@ -1,0 +1,26 @@
+"""Tell models apart by their content, quickly and without torch."""
+
+import json
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.ranking.extraction.hub_files import hub_folder, model_files
+from mmdet_omdet.ranking.extraction.mmdet_files import checkpoint_file, config_file, with_bases
+from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.weights.digest import file_digest, read_digest, text_digest
+
+
+def fingerprint(entry: ZooEntry) -> str:
+    """A digest of all that decides the entry's features, fetching its weights if need be.
+
+    Its name and the places of its files play no part.
+    """
+    try:
+        if entry.timm or entry.hf:
+            *settings, weights = model_files(entry, hub_folder(entry))
+        else:
+            config = config_file(entry)
+            settings, weights = with_bases(config) if config else [], checkpoint_file(entry)
+        digests = [*map(read_digest, settings), file_digest(weights)]
+    except OSError as error:
+        raise UserError(f'Cannot use {error.filename}: {error.strerror}.') from error
+    return text_digest(json.dumps([digests, entry.stride, entry.cfg_options], default=str))

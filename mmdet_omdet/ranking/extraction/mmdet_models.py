@@ -1,0 +1,123 @@
+"""Detectors that mmdet builds: its own, converted ones of other projects, and OmDet."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.ranking.extraction.layouts import backbone_and_neck
+from mmdet_omdet.ranking.extraction.mmdet_files import checkpoint_file, config_file
+from mmdet_omdet.ranking.extraction.network import Network
+from mmdet_omdet.ranking.extraction.normalisation import Normalisation
+from mmdet_omdet.ranking.extraction.strict_loading import load_strictly, skipping_initialisation
+from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.weights.loading import load_checkpoint
+from mmdet_omdet.weights.plain_config import check_plain_config
+
+
+@dataclass
+class DetectorParts:
+    """What an entry with a checkpoint consists of.
+
+    Attributes:
+        config: The entry's ``mmengine.Config``; ``None`` for an OmDet checkpoint.
+        model: The model's config, with ``backbone`` and perhaps ``neck``.
+        state: The weights ``backbone.*`` and ``neck.*`` under mmdet's names.
+        is_whole: Whether the file, as it is, also loads into the head that ``config`` describes.
+    """
+
+    config: Any
+    model: Mapping[str, Any]
+    normalisation: Normalisation
+    checkpoint: Path
+    state: dict[str, Tensor]
+    is_whole: bool
+
+
+def read_config(entry: ZooEntry) -> Any:
+    """The entry's ``mmengine.Config`` with its ``cfg_options``, or ``None``. This runs the file."""
+    from mmengine import Config, DictAction
+
+    path = config_file(entry)
+    if path is None:
+        return None
+    config = Config.fromfile(path)
+    options = argparse.Namespace()
+    DictAction([], 'changes')(argparse.ArgumentParser(), options, entry.cfg_options)
+    config.merge_from_dict(options.changes)
+    if 'backbone' not in (config.get('model') or {}):
+        raise UserError(f'{path} describes no model with a backbone. Give an mmdet 3 config.')
+    return config
+
+
+def read_detector(entry: ZooEntry) -> DetectorParts:
+    path = checkpoint_file(entry)
+    checkpoint = load_checkpoint(path, mmap=True)
+    config = read_config(entry)
+    model = _stored_model(checkpoint, path) if config is None else config.model
+    preprocessor = model.get('data_preprocessor') or (config or {}).get('data_preprocessor')
+    if not preprocessor:
+        raise UserError(
+            'Its config has no data_preprocessor, so its pixel normalisation is unknown. '
+            'Give an mmdet 3 config.'
+        )
+    state = backbone_and_neck(checkpoint)
+    if not state:
+        raise UserError(f"{path} holds no backbone weights. Give a detector's checkpoint.")
+    stored = checkpoint.get('state_dict', checkpoint)
+    # Self-supervised files in mmdet's layout have a momentum copy, and a head of another kind.
+    is_whole = (
+        config is not None
+        and any('bbox_head.' in key for key in stored)
+        and not any('backbone_k.' in key for key in stored)
+    )
+    normalisation = Normalisation.from_mmdet(preprocessor)
+    return DetectorParts(config, model, normalisation, path, state, is_whole)
+
+
+def load_mmdet_network(entry: ZooEntry) -> Network:
+    parts = read_detector(entry)
+    with skipping_initialisation():
+        modules = _build(parts.model)
+    load_strictly(nn.ModuleDict(modules), parts.state, parts.checkpoint)
+    neck = modules.get('neck')
+    return Network(modules['backbone'], neck, parts.normalisation, is_pyramid=neck is not None)
+
+
+def _stored_model(checkpoint: Mapping[str, Any], path: Path) -> Mapping[str, Any]:
+    stored = checkpoint.get('meta', {}).get('omdet')
+    if not stored:
+        # Its meta.cfg is Python source, and is not ours to run.
+        raise UserError(f'{path} is not an OmDet checkpoint, so its entry needs a config.')
+    if stored.get('format') != 1:
+        raise UserError(f'{path} was written by a newer mmdet_omdet. Upgrade this one.')
+    model = {key: stored['model'].get(key) for key in ('backbone', 'neck', 'data_preprocessor')}
+    check_plain_config(model)
+    return model
+
+
+def _build(model: Mapping[str, Any]) -> dict[str, nn.Module]:
+    from mmdet.registry import MODELS
+    from mmengine import ConfigDict, DefaultScope
+    from mmengine.model import revert_sync_batchnorm
+
+    with DefaultScope.overwrite_default_scope(model.get('_scope_', 'mmdet')):
+        return {
+            part: revert_sync_batchnorm(MODELS.build(_without_downloads(ConfigDict(model)[part])))
+            for part in ('backbone', 'neck')
+            if model.get(part)
+        }
+
+
+def _without_downloads(config: Any) -> Any:
+    """Wrappers of timm and its like fetch their starting weights while they are built."""
+    if (
+        isinstance(config, Mapping)
+        and config.get('pretrained', config['type'] == 'TimmBackbone') is True
+    ):
+        config['pretrained'] = False
+    return config
