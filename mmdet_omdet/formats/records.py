@@ -24,6 +24,10 @@ class Record:
             neither here nor in ``labels`` are unknown. None where every class is labelled.
         not_exhaustive: Classes of which only some instances are labelled.
         caption: The sentence whose phrases are this record's labels, in grounding data.
+        mentions: (n,) int64 in grounding data. Boxes with the same number belong to the same
+            mention in the caption; two mentions of one phrase share a label but not a number.
+        window: The 16-bit pixel values that ``load_image`` shows as black and as white.
+        from_coco: Whether the annotations say that this is one of COCO's images.
     """
 
     image: str
@@ -37,6 +41,9 @@ class Record:
     negatives: tuple[int, ...] | None = None
     not_exhaustive: tuple[int, ...] = ()
     caption: str | None = None
+    mentions: np.ndarray | None = None
+    window: tuple[float, float] | None = None
+    from_coco: bool = False
 
 
 @dataclass
@@ -48,6 +55,7 @@ class Split:
         dropped: How many boxes had no area inside their image.
         problems: What the user should know before a long job, one sentence each.
         frequency: LVIS's 'r', 'c' or 'f' for each class name, where the file gives it.
+        left_out: The records whose image is missing or unusable. They serve only for counting.
     """
 
     name: str
@@ -56,3 +64,4 @@ class Split:
     dropped: int = 0
     problems: list[str] = field(default_factory=list)
     frequency: dict[str, str] = field(default_factory=dict)
+    left_out: list[Record] = field(default_factory=list)

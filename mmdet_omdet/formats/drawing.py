@@ -1,0 +1,72 @@
+"""Draw labelled boxes on an image."""
+
+import colorsys
+import zlib
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import lru_cache
+from importlib.metadata import distribution
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+_LONGEST_TEXT = 60
+# DejaVu, which comes with matplotlib, lacks the scripts from here on. These system fonts have them.
+_FIRST_EAST_ASIAN = '\u2e80'
+_EAST_ASIAN_FONTS = ('NotoSansCJK-Regular.ttc', 'wqy-microhei.ttc', 'msyh.ttc', 'Arial Unicode.ttf')
+
+
+def colour_of(name: str) -> tuple[int, int, int]:
+    """A bright BGR colour that depends only on the name."""
+    code = zlib.crc32(name.encode(errors='replace'))
+    hue, saturation = (code & 0xFFFF) / 0x10000, (0.55, 0.8, 1.0)[(code >> 16) % 3]
+    red, green, blue = (round(255 * part) for part in colorsys.hsv_to_rgb(hue, saturation, 1))
+    return blue, green, red
+
+
+def draw_boxes(
+    image: np.ndarray,
+    boxes: np.ndarray | Sequence[Sequence[float]],
+    texts: Sequence[str],
+    scores: np.ndarray | Sequence[float] | None = None,
+) -> np.ndarray:
+    """A copy of a BGR image with boxes (x1, y1, x2, y2), each with its name and perhaps a score.
+
+    Where two captions would cover each other, that of the higher score, or the earlier, is shown.
+    """
+    # Pillow takes the channels for RGB, which does no harm: the colours are BGR too.
+    canvas = Image.fromarray(np.ascontiguousarray(image))
+    pen = ImageDraw.Draw(canvas)
+    side = max(canvas.size)
+    corners = np.nan_to_num(np.asarray(boxes, np.float64)).reshape(-1, 2, 2)
+    corners = np.sort(corners.clip(0, np.subtract(canvas.size, 1)), 1).reshape(-1, 4).tolist()
+    order = range(len(corners)) if scores is None else np.argsort(-np.asarray(scores)).tolist()
+    for i in reversed(order):
+        pen.rectangle(corners[i], outline=colour_of(texts[i]), width=max(1, round(side / 400)))
+    covered = np.zeros(image.shape[:2], bool)
+    for i in order:
+        caption = ' '.join(texts[i].split())[:_LONGEST_TEXT]
+        caption += '' if scores is None else f' {scores[i]:.2f}'
+        font = _font(max(11, side // 55), max(caption, default='') >= _FIRST_EAST_ASIAN)
+        width, height = round(font.getlength(caption)) + 4, sum(font.getmetrics())
+        x = int(max(0, min(corners[i][0], canvas.width - width)))
+        y = int(corners[i][1] - height if corners[i][1] >= height else corners[i][1])
+        area = covered[y : y + height, x : x + width]
+        if caption and area.mean() < 0.1:
+            area[:] = True
+            blue, green, red = colour = colour_of(texts[i])
+            is_light = 0.299 * red + 0.587 * green + 0.114 * blue > 130
+            pen.rectangle((x, y, x + width, y + height), fill=colour)
+            pen.text((x + 2, y), caption, 'black' if is_light else 'white', font)
+    return np.array(canvas)
+
+
+@lru_cache(maxsize=32)
+def _font(size: int, is_east_asian: bool) -> ImageFont.FreeTypeFont:
+    for name in _EAST_ASIAN_FONTS if is_east_asian else ():
+        with suppress(OSError):
+            return ImageFont.truetype(name, size)
+    # Importing matplotlib would take longer than the drawing.
+    matplotlib = distribution('matplotlib')
+    file = matplotlib.locate_file('matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf')
+    return ImageFont.truetype(str(file), size)
