@@ -45,9 +45,9 @@ def draw_boxes(
         pen.rectangle(corners[i], outline=colour_of(texts[i]), width=max(1, round(side / 400)))
     covered = np.zeros(image.shape[:2], bool)
     for i in order:
-        caption = ' '.join(texts[i].split())[:_LONGEST_TEXT]
+        caption = _one_line(texts[i])
         caption += '' if scores is None else f' {scores[i]:.2f}'
-        font = _font(max(11, side // 55), max(caption, default='') >= _FIRST_EAST_ASIAN)
+        font = _font_for(caption, max(11, side // 55))
         width, height = round(font.getlength(caption)) + 4, sum(font.getmetrics())
         x = int(max(0, min(corners[i][0], canvas.width - width)))
         y = int(corners[i][1] - height if corners[i][1] >= height else corners[i][1])
@@ -59,6 +59,21 @@ def draw_boxes(
             pen.rectangle((x, y, x + width, y + height), fill=colour)
             pen.text((x + 2, y), caption, 'black' if is_light else 'white', font)
     return np.array(canvas)
+
+
+def draw_title(text: str, width: int, height: int) -> np.ndarray:
+    """A black strip with a line of white text."""
+    canvas, line = Image.new('RGB', (width, height)), _one_line(text)
+    ImageDraw.Draw(canvas).text((2, 2), line, 'white', _font_for(line, height * 2 // 3))
+    return np.array(canvas)
+
+
+def _one_line(text: str) -> str:
+    return ' '.join(text.encode(errors='replace').decode().split())[:_LONGEST_TEXT]
+
+
+def _font_for(text: str, size: int) -> ImageFont.FreeTypeFont:
+    return _font(size, max(text, default='') >= _FIRST_EAST_ASIAN)
 
 
 @lru_cache(maxsize=32)

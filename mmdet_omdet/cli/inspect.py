@@ -1,0 +1,106 @@
+"""``omdet inspect``: the format, splits, classes and problems of a data set."""
+
+import argparse
+import json
+import math
+import unicodedata
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mmdet_omdet.progress import note
+
+if TYPE_CHECKING:
+    from mmdet_omdet.apis.inspect import SplitSummary
+
+_COUNTS = ('images', 'boxes', 'ignored', 'dropped')
+_MOST_CLASSES = 30
+_BAR = 24
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument('path', metavar='PATH', help='a folder or annotation file, as downloaded')
+    parser.add_argument('--images', metavar='DIR', help='the images, if they are kept elsewhere')
+    parser.add_argument('--json', action='store_true', help='print the counts as JSON')
+    parser.add_argument(
+        '--out',
+        type=Path,
+        metavar='DIR',
+        help='where to write the contact sheet (default: work_dirs/inspect; none with --json)',
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from mmdet_omdet.apis.contact_sheet import write_contact_sheet
+    from mmdet_omdet.apis.inspect import SIZE_EDGES, inspect
+    from mmdet_omdet.formats import open_data
+
+    source = open_data(args.path, args.images)
+    result = inspect(source)
+    problems = [_printable(problem) for problem in result.problems]
+    if args.json:
+        splits = {
+            name: {key: getattr(split, key) for key in (*_COUNTS, 'classes')}
+            for name, split in result.splits.items()
+        }
+        print(json.dumps({'format': source.format, 'splits': splits}, indent=2))
+        for problem in problems:
+            note(problem)
+    else:
+        counts = [(n, *(getattr(s, key) for key in _COUNTS)) for n, s in result.splits.items()]
+        sections = [
+            f'{_printable(source.name)}: {source.format} format',
+            _table(('split', *_COUNTS), counts),
+            _class_histogram(result.splits),
+            _size_histogram(result.splits, SIZE_EDGES),
+            '\n  '.join(['Problems:', *problems]) if problems else 'No problems found.',
+            _printable(result.use or ''),
+        ]
+        print('\n\n'.join(filter(None, sections)))
+    if (args.out or not args.json) and (sheet := write_contact_sheet(source, args.out)):
+        (note if args.json else print)(f'Contact sheet: {sheet}')
+
+
+def _class_histogram(splits: dict[str, 'SplitSummary']) -> str:
+    totals: Counter[str] = Counter()
+    for split in splits.values():
+        totals.update(split.classes)
+    rows = [
+        (name, *(split.classes.get(name, 0) for split in splits.values()))
+        for name, _ in totals.most_common(_MOST_CLASSES)
+    ]
+    table = _table(('class', *splits), rows, with_bars=True)
+    if len(totals) > _MOST_CLASSES:
+        table += f'\nand {len(totals) - _MOST_CLASSES:,} more classes, which --json lists'
+    return table
+
+
+def _size_histogram(splits: dict[str, 'SplitSummary'], edges: tuple[int, ...]) -> str:
+    names = [f'{low} to {high}' for low, high in zip(edges, edges[1:], strict=False)]
+    names = [f'under {edges[0]}', *names, f'{edges[-1]} or more']
+    rows = list(zip(names, *(split.sizes for split in splits.values()), strict=True))
+    return _table(('box size, px', *splits), rows, with_bars=True)
+
+
+def _table(header: tuple[str, ...], rows: list[tuple], with_bars: bool = False) -> str:
+    """Rows of a name and counts. A bar shows the sum of the counts."""
+    cells = [[_printable(name) for name in header]]
+    cells += [[_printable(row[0])[:40], *(f'{count:,}' for count in row[1:])] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    sums = [0, *(sum(row[1:]) * with_bars for row in rows)]
+    lines = []
+    for line, total in zip(cells, sums, strict=True):
+        gaps = [' ' * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
+        counts = [gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)]
+        bar = '#' * math.ceil(_BAR * total / max(1, *sums))
+        lines.append('  '.join([line[0] + gaps[0], *counts, bar]).rstrip())
+    return '\n'.join(lines)
+
+
+def _printable(text: str) -> str:
+    """Names come from the data set, and must not steer the terminal."""
+    return ''.join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(char) in 'WF') for char in text)
