@@ -9,12 +9,19 @@ from tqdm import tqdm
 
 def progress(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     """A bar that appears after a second, and is redrawn rarely when stderr is a log file."""
-    interval = 0.2 if sys.stderr.isatty() else 30.0
+    delay, interval = (1, 0.2) if sys.stderr.isatty() else (30, 30)
     return tqdm(
-        items, description, delay=1, leave=False, mininterval=interval, maxinterval=60, **options
+        items,
+        description,
+        delay=delay,
+        leave=False,
+        mininterval=interval,
+        maxinterval=60,
+        **options,
     )
 
 
 def note(message: str) -> None:
     """Tell the user something without tearing a progress bar."""
-    tqdm.write(message, file=sys.stderr)
+    # On a terminal, the bar's line is wiped; the bar comes back with its next update.
+    print('\r\x1b[K' * sys.stderr.isatty() + message, file=sys.stderr, flush=True)

@@ -1,1 +1,23 @@
 """Importing this module fills mmdet's registries with the modules of this package."""
+
+from importlib import import_module
+
+from mmdet_omdet.weights.mmengine_loaders import use_safe_loaders
+
+MODULES = (
+    'datasets.mixture',
+    'datasets.task_sampler',
+    'evaluation.metric',
+    'models.backbone',
+    'models.detector',
+    'models.head',
+    'models.mdn_block',
+    'ranking.finetuning.pyramid',
+    'apis.engine.loop',
+    'apis.engine.progress_hook',
+    'apis.engine.runner',
+)
+
+use_safe_loaders()
+for name in MODULES:
+    import_module(f'mmdet_omdet.{name}')

@@ -1,0 +1,96 @@
+"""Find a config, and point it at the user's data."""
+
+import difflib
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mmengine.config import Config
+
+from mmdet_omdet.datasets.catalog import catalog
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.shipped import SHIPPED
+
+LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
+
+
+def shipped_configs() -> dict[str, Path]:
+    """Each shipped config by its name."""
+    paths = sorted((SHIPPED / 'configs').rglob('*.py'))
+    return {path.stem: path for path in paths if path.parent.name != '_base_'}
+
+
+def load_config(name: str | Path) -> Config:
+    """Run a config file, given by its path or as the name of a shipped one."""
+    path, shipped = Path(name).expanduser(), shipped_configs()
+    if not path.is_file():
+        if str(name) != path.name and path.parts[0] != 'configs':
+            raise UserError(f'There is no config file {name}.')
+        if path.stem not in shipped:
+            nearest = difflib.get_close_matches(path.stem, shipped, cutoff=0)
+            raise UserError(
+                f'There is no config {name}. Shipped ones like it: {", ".join(nearest)}.'
+            )
+        path = shipped[path.stem]
+    if path.suffix not in ('.py', '.yaml', '.yml', '.json'):
+        raise UserError(f'{path} is not a config. To start from a checkpoint, use --from.')
+    try:
+        return Config.fromfile(path)
+    except (SyntaxError, NameError, ImportError) as error:
+        raise UserError(f'Cannot read the config {path}: {error}') from error
+
+
+def source_entries(
+    paths: Sequence[str | Path],
+    weights: Sequence[float] = (),
+    images: Sequence[str | Path] = (),
+    phrases: Mapping[str, str] | None = None,
+) -> list[dict[str, Any]]:
+    """Entries for an ``OmDetMixture``, from paths or names of the shipped table."""
+    for option, values in (('--weights', weights), ('--images', images)):
+        if values and len(values) != len(paths):
+            raise UserError(f'Give {option} once for each --data: {len(paths)}, not {len(values)}.')
+    entries = []
+    for index, path in enumerate(paths):
+        location = Path(path).expanduser()
+        listed = str(path) in catalog() and not location.exists()
+        entry: dict[str, Any] = {'name': str(path)} if listed else {'path': str(location)}
+        if weights:
+            entry['weight'] = weights[index]
+        if images:
+            entry['images'] = str(images[index])
+        if phrases:
+            # As pairs: mmengine does not escape the keys of a dict when it writes a config.
+            entry['phrases'] = list(phrases.items())
+        entries.append(entry)
+    return entries
+
+
+def mixtures(config: Config) -> Iterator[Any]:
+    """The configs of the data sets that are ``OmDetMixture``s."""
+    for name in LOADERS:
+        if config.get(name) and config[name].dataset.type == 'OmDetMixture':
+            yield config[name].dataset
+
+
+def use_sources(config: Config, **sources: Sequence[dict[str, Any]]) -> None:
+    """Replace the data of the 'train', 'val' or 'test' loader."""
+    for role, entries in sources.items():
+        loader = config.get(f'{role}_dataloader')
+        if loader and loader.dataset.type != 'OmDetMixture':
+            raise UserError(
+                '--data needs a config whose data set is an OmDetMixture, as in the shipped ones. '
+                'For a detector with fixed classes, "omdet rank" writes a config with your data.'
+            )
+        if loader:
+            loader.dataset.sources = list(entries)
+
+
+def set_size(pipeline: list[dict], size: int) -> None:
+    """Scale the pipeline's resizing so that the longest side is ``size`` pixels."""
+    for step in pipeline:
+        if step['type'] == 'Resize':
+            step['scale'] = (size, size)
+        elif step['type'] == 'RandomChoiceResize':
+            largest = max(min(scale) for scale in step['scales'])
+            step['scales'] = [(round(size * min(s) / largest),) * 2 for s in step['scales']]

@@ -1,0 +1,84 @@
+"""The hook that connects OmDet to a Runner, ours or mmdet's own."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import HOOKS
+from mmengine.dist import is_main_process
+from mmengine.hooks import Hook
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner
+from torch import nn
+
+from mmdet_omdet.datasets.catalog import PATH_FIELDS
+from mmdet_omdet.datasets.dataset import OmDetDataset
+from mmdet_omdet.datasets.stock import attach_names, parts_of
+from mmdet_omdet.models.checkpoint import describe
+from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.models.warm_start import fitting_weights
+from mmdet_omdet.progress import note
+
+
+def bare_model(runner: Runner) -> nn.Module:
+    """The runner's model without its DDP wrapper."""
+    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+
+
+def adopt_training_labels(runner: Runner) -> None:
+    """Make the training data's class names the model's own labels."""
+    if (encoder := text_encoder_of(bare_model(runner))) is not None:
+        encoder.adopt(attach_names(runner.train_dataloader.dataset))
+
+
+@HOOKS.register_module()
+class OmDetHook(Hook):
+    """Gives the head the class names of any data set, converts Sparse R-CNN weights on loading,
+    and makes checkpoints complete enough for ``omdet detect``."""
+
+    def before_train(self, runner: Runner) -> None:
+        """Name the training classes."""
+        adopt_training_labels(runner)
+
+    def before_val(self, runner: Runner) -> None:
+        """Name the validation classes, whose order may be another."""
+        self._name_classes(runner, runner.val_dataloader.dataset)
+
+    def before_test(self, runner: Runner) -> None:
+        """Name the test classes."""
+        self._name_classes(runner, runner.test_dataloader.dataset)
+
+    def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        """Keep the weights that fit, and say which those are unless all do."""
+        model = bare_model(runner)
+        weights = checkpoint.get('state_dict', checkpoint)
+        if text_encoder_of(model) is not None:
+            taken, report = fitting_weights(model, weights)
+            if is_main_process() and not len(taken) == len(weights) == len(model.state_dict()):
+                note(f'Tensors from the checkpoint:\n{report}')
+            checkpoint['state_dict'] = taken
+
+    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
+        """Add the config as plain data, and the class names in the order of the outputs."""
+        model = bare_model(runner)
+        loops = dict(train=runner.train_loop, val=runner.val_loop)
+        data = {role: sources_of(loop.dataloader.dataset) for role, loop in loops.items() if loop}
+        meta = checkpoint['meta']
+        meta['omdet'] = describe(runner.cfg, model, data)
+        if (encoder := text_encoder_of(model)) is not None:
+            meta['dataset_meta'] = dict(classes=tuple(encoder.labels), palette='random')
+
+    def _name_classes(self, runner: Runner, dataset: Any) -> None:
+        if text_encoder_of(bare_model(runner)) is not None:
+            classes = tuple(attach_names(dataset)[0])
+            meta = runner.visualizer.dataset_meta or {}
+            runner.visualizer.dataset_meta = meta | dict(classes=classes)
+
+
+def sources_of(dataset: Any) -> list[dict[str, Any]]:
+    """The sources of our data sets in ``dataset``, valid from any working directory."""
+    sources = [asdict(part.source) for part in parts_of(dataset) if isinstance(part, OmDetDataset)]
+    return [
+        source | {key: str(Path(source[key]).resolve()) for key in PATH_FIELDS if source[key]}
+        for source in sources
+    ]

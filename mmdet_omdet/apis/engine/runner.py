@@ -1,0 +1,143 @@
+"""mmengine's Runner, quiet, with safe loading, atomic saving, and DDP on a CPU too."""
+
+import logging
+import time
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.registry import RUNNERS
+from mmengine.dist import get_world_size, master_only
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.runner import Runner
+from mmengine.runner.checkpoint import _load_checkpoint_to_model, weights_to_cpu
+from torch import nn
+
+from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model, sources_of
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.prompt_file import save_prompt
+from mmdet_omdet.models.tuning import restrict
+from mmdet_omdet.weights.atomic import atomic_path
+from mmdet_omdet.weights.download import fetch
+from mmdet_omdet.weights.loading import load_checkpoint
+from mmdet_omdet.weights.plain_config import to_plain
+
+MODEL_FILE = 'model.pth'
+PROGRESS_FILE = 'last.pth'
+PROMPT_FILE = 'prompt.pth'
+
+
+@RUNNERS.register_module()
+class OmDetRunner(Runner):
+    """Reads two more keys of a config: ``tune``, and ``total_batch_size``, which is reached by
+    accumulating gradients if the processes together take fewer images at a time.
+
+    Attributes:
+        started: When the user's wait began, by ``time.monotonic``.
+    """
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.started = time.monotonic()
+        self.frozen_parts: list[nn.Module] = []
+        super().__init__(*args, **kwargs)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        """The full log goes to the work dir, and only errors to the terminal."""
+        logger = super().build_logger(*args, **kwargs)
+        for handler in logger.handlers:
+            if not isinstance(handler, logging.FileHandler):
+                handler.setLevel(logging.ERROR)
+        return logger
+
+    def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
+        """Only place the model. DDP comes in ``train``, once it is known what is frozen."""
+        if not torch.cuda.is_available():
+            return revert_sync_batchnorm(model)
+        return model.cuda() if self.distributed else revert_sync_batchnorm(model.cuda())
+
+    def train(self) -> nn.Module:
+        """Prepare the weights, labels and tuning mode, then train."""
+        super()._init_model_weights()
+        progress = Path(self.work_dir, PROGRESS_FILE)
+        resuming = self._resume and progress.exists()
+        start = str(progress) if resuming else self._load_from
+        checkpoint = self.load_checkpoint(start) if start else {}
+        adopt_training_labels(self)
+        self.frozen_parts = restrict(self.model, self.cfg.get('tune', 'full'))
+        if total := self.cfg.get('total_batch_size'):
+            at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
+            self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
+        if self.distributed:
+            self.model = MMDistributedDataParallel(
+                self.model,
+                device_ids=[torch.cuda.current_device()] if torch.cuda.is_available() else None,
+                broadcast_buffers=False,
+                find_unused_parameters=self.cfg.get('find_unused_parameters', False),
+            )
+        self._resumed = checkpoint if resuming else {}
+        del checkpoint
+        return super().train()
+
+    def _init_model_weights(self) -> None:
+        """Already done when ``Runner.train`` asks for it."""
+
+    def load_or_resume(self) -> None:
+        """Restore the optimiser and the loop; the weights are in place by now."""
+        checkpoint, self._resumed = getattr(self, '_resumed', {}), {}
+        if not checkpoint:
+            return
+        state = checkpoint['progress']
+        if state['job'] != self._job():
+            raise UserError(
+                f'The run in {self.work_dir} had other data or another --tune. Repeat its '
+                'command with --resume, or start a new run from it with --from.'
+            )
+        self.train_loop.load_state_dict(state['loop'])
+        self.optim_wrapper.load_state_dict(state['optimizer'])
+        for scheduler, saved in zip(self.param_schedulers or (), state['schedulers'], strict=False):
+            scheduler.load_state_dict(saved)
+
+    def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
+        """Load the weights of a path or URL, on every torch without running code from it."""
+        checkpoint = load_checkpoint(fetch(filename))
+        self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
+        return _load_checkpoint_to_model(bare_model(self), checkpoint)
+
+    @master_only
+    def save_progress(self) -> None:
+        """Write everything that ``--resume`` needs."""
+        state = dict(
+            job=self._job(),
+            loop=self.train_loop.state_dict(),
+            optimizer=self.optim_wrapper.state_dict(),
+            schedulers=[to_plain(s.state_dict()) for s in self.param_schedulers or ()],
+        )
+        self._save(PROGRESS_FILE, progress=state)
+
+    @master_only
+    def save_model(self) -> None:
+        """Write the trained model, and after prompt tuning the prompt alone."""
+        self._save(MODEL_FILE)
+        if self.cfg.get('tune') == 'prompt':
+            save_prompt(bare_model(self), Path(self.work_dir, PROMPT_FILE))
+
+    def _save(self, name: str, **extra: Any) -> None:
+        weights = weights_to_cpu(bare_model(self).state_dict())
+        if not all(tensor.isfinite().all() for tensor in weights.values()):
+            raise UserError(
+                f'The weights stopped being finite at step {self.iter}. Lower the learning rate '
+                '(--cfg-options optim_wrapper.optimizer.lr=...).'
+            )
+        metainfo = self.train_dataloader.dataset.metainfo
+        classes = (metainfo[0] if isinstance(metainfo, list) else metainfo)['classes']
+        meta = dict(iter=self.iter, epoch=self.epoch, dataset_meta=dict(classes=tuple(classes)))
+        checkpoint = dict(meta=meta, state_dict=weights, **extra)
+        self.call_hook('before_save_checkpoint', checkpoint=checkpoint)
+        with atomic_path(Path(self.work_dir, name)) as partial, partial.open('wb') as file:
+            torch.save(checkpoint, file)
+
+    def _job(self) -> list:
+        """What may not change when a run is resumed."""
+        sources = sources_of(self.train_dataloader.dataset)
+        return [self.cfg.get('tune', 'full'), [source['name'] for source in sources]]

@@ -1,0 +1,225 @@
+"""Run a trained model on images."""
+
+import itertools
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.registry import TRANSFORMS
+from mmdet.structures import DetDataSample
+from mmengine.dataset import Compose, pseudo_collate
+from mmengine.registry import DefaultScope
+from PIL import Image
+
+from mmdet_omdet.apis.configs import set_size
+from mmdet_omdet.apis.loading import load_for_inference
+from mmdet_omdet.apis.pictures import PictureFolder, draw_detections
+from mmdet_omdet.datasets.transforms import carry_task
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import list_images, load_image
+from mmdet_omdet.models.caption_phrases import caption_phrases
+from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.progress import progress
+
+Source = str | Path | np.ndarray
+Labels = Sequence[str] | Sequence[Sequence[str]]
+LOADING_STEPS = ('LoadImageFromFile', 'LoadRecord', 'LoadAnnotations')
+DECODERS = 4
+
+
+@dataclass(frozen=True)
+class Request:
+    """An image, and what to find in it."""
+
+    source: Path | np.ndarray
+    labels: tuple[str, ...]
+    caption: str | None
+
+
+@dataclass
+class Result:
+    """An image's BGR pixels and its sample with ``pred_instances``, or why it has none."""
+
+    source: Path | np.ndarray
+    pixels: np.ndarray
+    sample: DetDataSample
+    error: UserError | None = None
+
+
+class OmDetInferencer:
+    """Detects in files, folders and BGR arrays; called like mmdet's ``DetInferencer``.
+
+    It also runs a detector with fixed classes that ``omdet train`` wrote; labels then choose
+    among those classes.
+
+    Args:
+        checkpoint: A model.pth, or its work dir.
+        prompt: A prompt.pth that was tuned for this model.
+        size: The longest side in pixels, if not that of the model's test pipeline.
+
+    Attributes:
+        labels: The model's own labels.
+    """
+
+    def __init__(
+        self,
+        checkpoint: str | Path,
+        device: str | None = None,
+        prompt: str | Path | None = None,
+        size: int | None = None,
+        show_progress: bool = True,
+    ) -> None:
+        model, stored = load_for_inference(checkpoint, prompt)
+        self.device = torch.device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
+        self.model: Any = model.to(self.device)
+        self.show_progress = show_progress
+        self._encoder = text_encoder_of(model)
+        self.labels = tuple(self._encoder.labels) if self._encoder else stored.classes
+        steps = [step for step in stored.pipeline if step['type'] not in LOADING_STEPS]
+        if size:
+            set_size(steps, size)
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            self.pipeline = Compose([TRANSFORMS.build(step) for step in steps])
+        carry_task(self.pipeline.transforms)
+
+    def __call__(
+        self,
+        inputs: Source | Sequence[Source],
+        labels: Labels | None = None,
+        caption: str | Sequence[str] | None = None,
+        *,
+        batch_size: int | None = None,
+        pred_score_thr: float = 0.3,
+        return_vis: bool = False,
+        return_datasamples: bool = False,
+        out_dir: str | Path = '',
+    ) -> dict[str, list]:
+        """Find ``labels``, or the phrases of ``caption``; each is one for all or one per image.
+
+        Returns:
+            'predictions': for each image its 'bboxes', 'scores', 'labels' (indices into its
+            label list) and 'label_names', best first. 'visualization': RGB pictures, if
+            ``return_vis``. As in mmdet, ``pred_score_thr`` affects only pictures, which also go
+            to ``out_dir``/vis if that is given.
+        """
+        requests = self.requests(inputs, labels, caption)
+        folder = PictureFolder(out_dir, [r.source for r in requests]) if out_dir else None
+        output: dict[str, list] = dict(predictions=[], visualization=[])
+        for result in self.stream(requests, batch_size):
+            if result.error:
+                raise result.error
+            found = result.sample.pred_instances
+            plain = {key: found.get(key).tolist() for key in ('labels', 'scores', 'bboxes')}
+            plain['label_names'] = found.label_names
+            output['predictions'].append(result.sample if return_datasamples else plain)
+            if return_vis or folder:
+                picture = draw_detections(result.pixels, found[found.scores >= pred_score_thr])
+                output['visualization'] += [picture[..., ::-1]] if return_vis else []
+                if folder:
+                    folder.save(result.source, picture)
+        return output
+
+    @torch.no_grad()
+    def label_features(self, labels: Sequence[str] | None = None) -> np.ndarray:
+        """(n, width): the input ``label_features`` of an exported graph."""
+        if self._encoder is None:
+            raise UserError('This detector has fixed classes, and so no label features.')
+        phrases = [self._encoder.labels.get(name, name) for name in self._checked(labels, None)]
+        return self._encoder.features(phrases).cpu().numpy()
+
+    def requests(
+        self,
+        inputs: Source | Sequence[Source],
+        labels: Labels | None = None,
+        caption: str | Sequence[str] | None = None,
+    ) -> list[Request]:
+        """Pair each image, also those in folders, with its labels and caption."""
+        is_one = isinstance(inputs, str | Path) or getattr(inputs, 'ndim', 4) < 4
+        given: list[Any] = [inputs] if is_one else list(inputs)  # type: ignore[arg-type]
+        shared = labels is None or all(isinstance(name, str) for name in labels)
+        lists: Any = [labels] * len(given) if shared else labels
+        captions = [caption] * len(given) if isinstance(caption, str | None) else caption
+        if not len(lists) == len(captions) == len(given):
+            raise UserError(f'Give labels and a caption once, or for each of {len(given)} inputs.')
+        requests = []
+        for item, names, text in zip(given, lists, captions, strict=True):
+            checked = self._checked(names, text)
+            sources = list_images([item]) if isinstance(item, str | Path) else [_as_bgr(item)]
+            requests += [Request(source, checked, text) for source in sources]
+        return requests
+
+    def stream(
+        self, requests: Sequence[Request], batch_size: int | None = None
+    ) -> Iterator[Result]:
+        """Results in order, with only a few images in memory at a time."""
+        batch_size = batch_size or (4 if self.device.type == 'cpu' else 8)
+        prepared = _ahead(self._prepare, requests, 2 * batch_size)
+        with progress(
+            None, 'Detecting', total=len(requests), disable=not self.show_progress
+        ) as bar:
+            while batch := list(itertools.islice(prepared, batch_size)):
+                usable = [packed for _, packed in batch if packed]
+                with torch.no_grad():
+                    samples = iter(self.model.test_step(pseudo_collate(usable)) if usable else ())
+                for result, packed in batch:
+                    yield replace(result, sample=self._named(next(samples))) if packed else result
+                bar.update(len(batch))
+
+    def _checked(self, labels: Sequence[str] | None, caption: str | None) -> tuple[str, ...]:
+        if caption is not None and (self._encoder is None or not caption.strip()):
+            raise UserError('A caption needs some text, and an OmDet model.')
+        if labels is None:
+            labels = self.labels if caption is None else caption_phrases(caption)
+        names = (labels,) if isinstance(labels, str) else tuple(labels)
+        if not names or not all(isinstance(name, str) and name.strip() for name in names):
+            raise UserError('Give at least one label, and no empty one; or give a caption.')
+        if self._encoder is None and (unknown := sorted(set(names) - set(self.labels))):
+            raise UserError(f'This detector has fixed classes, {self.labels}, without {unknown}.')
+        return names
+
+    def _prepare(self, request: Request) -> tuple[Result, dict | None]:
+        source = request.source
+        try:
+            pixels = load_image(source) if isinstance(source, Path) else source
+        except UserError as error:
+            return Result(source, np.empty(0), DetDataSample(), error), None
+        shape = pixels.shape[:2]
+        results = dict(img=pixels, img_shape=shape, ori_shape=shape, text=request.labels)
+        results.update(
+            caption=request.caption, img_path=str(source) if pixels is not source else ''
+        )
+        return Result(source, pixels, DetDataSample()), self.pipeline(results)
+
+    def _named(self, sample: DetDataSample) -> DetDataSample:
+        """Number a fixed-class detector's results by the requested labels, as OmDet's are."""
+        if self._encoder is None:
+            found, wanted = sample.pred_instances, sample.text
+            positions = [wanted.index(name) if name in wanted else -1 for name in self.labels]
+            found.label_names = [self.labels[label] for label in found.labels.tolist()]
+            found.labels = found.labels.new_tensor(positions)[found.labels]
+            sample.pred_instances = found[found.labels >= 0]
+        return sample
+
+
+def _as_bgr(pixels: Any) -> np.ndarray:
+    is_image = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and pixels.size
+    if not is_image or pixels.shape[2:] not in ((), (3,), (4,)) or pixels.ndim < 2:
+        raise UserError('An image is a path, or a uint8 array of grey, BGR or BGRA pixels.')
+    return pixels if pixels.shape[2:] == (3,) else np.array(Image.fromarray(pixels).convert('RGB'))
+
+
+def _ahead(function: Any, items: Iterable[Any], count: int) -> Iterator[Any]:
+    """``map`` in threads, at most ``count`` items ahead of the consumer."""
+    with ThreadPoolExecutor(DECODERS) as pool:
+        pending: deque = deque()
+        for item in items:
+            pending.append(pool.submit(function, item))
+            if len(pending) > count:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()

@@ -1,0 +1,50 @@
+"""Choose where a run goes without harming an earlier one."""
+
+import itertools
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from mmengine.dist import is_main_process
+
+from mmdet_omdet.apis.engine.runner import MODEL_FILE, PROGRESS_FILE
+from mmdet_omdet.errors import UserError
+
+METRICS_FILE = 'metrics.json'
+
+
+def default_work_dir(name: str, resume: bool) -> Path:
+    """The first unused of work_dirs/NAME, NAME_2 and so on; to resume, the last used."""
+    folders = (Path('work_dirs', f'{name}_{n}' if n > 1 else name) for n in itertools.count(1))
+    latest = None
+    for folder in folders:
+        if not folder.exists():
+            break
+        latest = folder
+    return latest if resume and latest else folder
+
+
+@contextmanager
+def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for one run, unless it has a model that the user did not ask to replace."""
+    model, progress = folder / MODEL_FILE, folder / PROGRESS_FILE
+    if resume and model.exists() and not progress.exists():
+        raise UserError(f'{folder} has no {PROGRESS_FILE} to resume. Use --from {model} instead.')
+    if not resume and not overwrite and (model.exists() or progress.exists()):
+        raise UserError(
+            f'{folder} holds an earlier run. Continue it with --resume, replace it with '
+            '--overwrite, or give another --work-dir.'
+        )
+    folder.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        if is_main_process():
+            try:
+                stack.enter_context(FileLock(folder / '.lock', timeout=0))
+            except Timeout as error:
+                raise UserError(
+                    f'Another run is using {folder}; give another --work-dir.'
+                ) from error
+            for unfinished in folder.glob('.partial-*'):
+                unfinished.unlink()
+        yield

@@ -1,0 +1,46 @@
+"""``omdet detect``."""
+
+import argparse
+from pathlib import Path
+
+from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    add_model(parser)
+    add = parser.add_argument
+    add('images', nargs='+', metavar='IMAGE|FOLDER')
+    add_labels(parser)
+    add('--caption', metavar='TEXT', help='find its phrases: --labels, or else a guess at them')
+    add('--score-thr', type=_score, default=0.3, metavar='X', help='default: %(default)s')
+    add('--out', type=Path, default='work_dirs/detect', metavar='DIR', help='default: %(default)s')
+    add('--blocks', action='store_true', help='also draw the boxes after each block')
+    add('--no-pictures', action='store_true', help='write only detections.json')
+    add('--size', type=positive(int), metavar='PIXELS', help='the longest side of an image')
+    add('--batch-size', type=positive(int), metavar='N')
+
+
+def run(args: argparse.Namespace) -> None:
+    """Detect, and say where the results are."""
+    from mmdet_omdet.apis.detect import detect
+    from mmdet_omdet.apis.inferencer import OmDetInferencer
+
+    rows = detect(
+        OmDetInferencer(args.checkpoint, prompt=args.prompt, size=args.size),
+        args.images,
+        args.out,
+        labels=labels_of(args),
+        caption=args.caption,
+        score_thr=args.score_thr,
+        batch_size=args.batch_size,
+        pictures=not args.no_pictures,
+        blocks=args.blocks,
+    )
+    print(f'{len(rows)} detections score {args.score_thr} or more. The results are in {args.out}')
+
+
+def _score(text: str) -> float:
+    if not 0 <= float(text) <= 1:
+        raise argparse.ArgumentTypeError(f'{text} is not between 0 and 1')
+    return float(text)

@@ -1,0 +1,112 @@
+"""One mmdet data set for every format that the readers know."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from mmdet.registry import DATASETS
+from mmengine.dataset import BaseDataset
+from mmengine.dist import is_main_process
+
+from mmdet_omdet.datasets.packed_names import PackedNames
+from mmdet_omdet.datasets.selection import read_source
+from mmdet_omdet.datasets.source import Source
+from mmdet_omdet.datasets.transforms import carry_task
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import open_data
+from mmdet_omdet.formats.records import ANY_CLASS
+from mmdet_omdet.progress import note
+
+
+@DATASETS.register_module()
+class OmDetDataset(BaseDataset):
+    """A split of a data set as downloaded, for OmDet or any other detector.
+
+    The records lie in one byte array, which a loader's workers share.
+
+    Args:
+        pipeline: Starts with ``LoadRecord``, for which mmdet's two loaders may stand.
+        source: The fields of ``Source``.
+
+    Attributes:
+        vocabulary: Each class name with its phrase. Empty for grounding data.
+    """
+
+    def __init__(
+        self,
+        pipeline: Sequence[dict] = (),
+        test_mode: bool = False,
+        lazy_init: bool = False,
+        **source: Any,
+    ) -> None:
+        self.source = Source(**source)
+        self.name = self.source.name or open_data(self.source.path, self.source.images).name
+        steps = [
+            dict(type='LoadRecord') if step['type'] == 'LoadImageFromFile' else step
+            for step in pipeline
+            if step['type'] != 'LoadAnnotations'
+        ]
+        super().__init__(pipeline=steps, test_mode=test_mode, lazy_init=lazy_init)
+        carry_task(self.pipeline.transforms)
+
+    def load_data_list(self) -> list[dict]:
+        """Read the split, and tell the user of its problems."""
+        split = read_source(self.source)
+        records = split.records
+        grounding = any(record.caption is not None for record in records)
+        if grounding and self.test_mode:
+            records = [record for record in records if not record.ignored.all()]
+        if is_main_process():
+            for problem in split.problems:
+                note(f'{self.name}: {problem}')
+        if all(record.ignored.all() for record in records):
+            raise UserError(
+                f'The split {split.name!r} of {self.source.path} has no image with a box. '
+                '"omdet inspect" shows what was read.'
+            )
+        self._entities = PackedNames(split.classes if grounding else ())
+        self._classes = () if grounding else split.classes
+        self._phrases = {
+            name: phrase
+            for name, phrase in dict(self.source.phrases).items()
+            if name in self._classes
+        }
+        self.vocabulary = {name: self._phrases.get(name, name) for name in self._classes}
+        facts = dict(
+            split=split.name,
+            classes=self._classes,
+            frequency=split.frequency,
+            groups=dict(self.source.groups),
+        )
+        self._metainfo.update(classes=self._classes, sets={self.name: facts})
+        return [dict(record=record) for record in records]
+
+    def get_data_info(self, idx: int) -> dict:
+        """What the pipeline starts from: the record, its labels, and the words for them."""
+        info = super().get_data_info(idx)
+        record = info['record']
+        info.update(
+            img_id=info['sample_idx'],
+            img_path=record.image,
+            width=record.width,
+            height=record.height,
+            data_set=self.name,
+        )
+        if record.caption is None:
+            info.update(
+                text=self._classes,
+                phrases=self._phrases,
+                negatives=record.negatives,
+                not_exhaustive=record.not_exhaustive,
+                gt_bboxes_labels=record.labels,
+            )
+        else:
+            named = record.labels != ANY_CLASS
+            entities = np.unique(record.labels[named])
+            info.update(
+                text=tuple(self._entities[entity] for entity in entities),
+                caption=record.caption,
+                entities=self._entities,
+                gt_bboxes_labels=np.where(named, entities.searchsorted(record.labels), ANY_CLASS),
+            )
+        return info

@@ -1,0 +1,107 @@
+"""The checkpoint format: weights, and the plain data needed to run them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmdet.registry import MODELS
+from mmengine.config import Config, ConfigDict
+from mmengine.model import revert_sync_batchnorm
+from mmengine.registry import DefaultScope
+from torch import Tensor, nn
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.weights.loading import load_checkpoint
+from mmdet_omdet.weights.plain_config import check_plain_config, to_plain
+
+FORMAT = 1
+
+
+@dataclass
+class Checkpoint:
+    """A trained model.
+
+    Attributes:
+        model, pipeline: The config of the detector, and of its test pipeline.
+        data: The sources that it was trained ('train') and measured ('val') on.
+        classes: The names of its outputs, or of its own labels.
+    """
+
+    model: dict[str, Any]
+    pipeline: list[dict[str, Any]]
+    data: dict[str, list[dict[str, Any]]]
+    classes: tuple[str, ...]
+    state_dict: dict[str, Tensor]
+
+    @classmethod
+    def read(cls, path: str | Path) -> 'Checkpoint':
+        """Read a file that this package wrote."""
+        found = cls.parse(load_checkpoint(path), path)
+        if found is None:
+            raise UserError(
+                f'{path} is not a model trained with this package. Give the model.pth from a work '
+                'dir; a prompt.pth goes with its base model, through --prompt.'
+            )
+        return found
+
+    @classmethod
+    def parse(cls, content: dict[str, Any], path: str | Path) -> 'Checkpoint | None':
+        """The model in a loaded file, or None if the file is another program's."""
+        meta = content.get('meta')
+        if not isinstance(meta, dict) or 'omdet' not in meta:
+            return None
+        own = meta['omdet']
+        require_format(own['format'], path)
+        check_plain_config([own['model'], own['pipeline']])
+        classes = tuple(meta['dataset_meta']['classes'])
+        return cls(own['model'], own['pipeline'], own['data'], classes, content['state_dict'])
+
+    def build(self) -> nn.Module:
+        """The detector with its weights, in evaluation mode, built without the network."""
+        with DefaultScope.overwrite_default_scope('mmdet'):
+            model = MODELS.build(ConfigDict(self.model))
+        model.load_state_dict(self.state_dict)
+        return revert_sync_batchnorm(model).eval()
+
+
+def require_format(version: int, path: str | Path) -> None:
+    """Refuse a file from a later release."""
+    if version > FORMAT:
+        raise UserError(
+            f'{path} has format {version}, and this release reads up to {FORMAT}. '
+            'Upgrade mmdet_omdet.'
+        )
+
+
+def describe(config: Config, model: nn.Module, data: dict[str, list[dict]]) -> dict[str, Any]:
+    """The entry ``meta['omdet']`` of a checkpoint."""
+    model_config = without_downloads(to_plain(config.model))
+    if (encoder := text_encoder_of(model)) is not None:
+        folder = Path(encoder.tower.name)
+        tower = str(folder.resolve()) if folder.is_dir() else encoder.tower.name
+        head = model_config['roi_head']
+        head['text_encoder'] = (head.get('text_encoder') or {}) | dict(
+            tower=tower, tower_dim=encoder.tower_dim
+        )
+    loader = config.get('test_dataloader') or config.get('val_dataloader')
+    pipeline = _pipeline(loader['dataset']) if loader else []
+    return dict(format=FORMAT, model=model_config, pipeline=to_plain(pipeline), data=to_plain(data))
+
+
+def without_downloads(config: Any) -> Any:
+    """A model's config, changed so that building it fetches no initial weights."""
+    if isinstance(config, list):
+        return [without_downloads(item) for item in config]
+    if not isinstance(config, dict):
+        return config
+    kept = {key: without_downloads(value) for key, value in config.items() if key != 'init_cfg'}
+    if kept.get('type') == 'TimmBackbone' or kept.get('pretrained') is True:
+        kept['pretrained'] = False
+    return kept
+
+
+def _pipeline(dataset: dict) -> list[dict]:
+    while 'pipeline' not in dataset:  # inside one of mmengine's wrappers
+        dataset = dataset.get('dataset') or dataset['datasets'][0]
+    return dataset['pipeline']

@@ -1,0 +1,85 @@
+"""Start the queries from the image instead of from learned boxes, which trains much faster."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from mmdet.structures.bbox import bbox_overlaps
+from torch import Tensor, nn
+
+from mmdet_omdet.models.boxes import refine
+from mmdet_omdet.models.label_scores import PADDING_LOGIT, LabelScores
+from mmdet_omdet.models.task import EncodedTasks
+
+PRIOR_SIDE = 4  # in cells
+CANDIDATES_PER_QUERY = 6
+
+
+@dataclass
+class Cells:
+    """What each of the n pyramid cells predicts: (B, n, d), (B, n, 4), and (B, n) if padding."""
+
+    features: Tensor
+    boxes: Tensor
+    padding: Tensor
+
+
+class DenseProposals(nn.Module):
+    """Each cell predicts a box and scores for the task's labels; the best become the queries.
+
+    Args:
+        matches: How many cells are trained on each object.
+        iou_threshold: A proposal that overlaps a better one by more than this is taken last.
+    """
+
+    def __init__(
+        self, dim: int, num_queries: int = 300, matches: int = 4, iou_threshold: float = 0.7
+    ) -> None:
+        super().__init__()
+        self.num_queries = num_queries
+        self.matches = matches
+        self.iou_threshold = iou_threshold
+        self.cell_layer = nn.Sequential(nn.Linear(dim, dim), nn.LayerNorm(dim), nn.ReLU())
+        self.fc_reg = nn.Linear(dim, 4)
+        self.label_scores = LabelScores(dim)
+        self.to_query = nn.Sequential(nn.Linear(dim, dim), nn.LayerNorm(dim))
+        nn.init.normal_(self.fc_reg.weight, std=0.001)
+        nn.init.zeros_(self.fc_reg.bias)
+
+    def cells(self, maps: Sequence[Tensor], strides: Sequence[int], sizes: Tensor) -> Cells:
+        """The part that no task affects. ``sizes`` is (B, 2): unpadded heights and widths."""
+        features = self.cell_layer(torch.cat([m.flatten(2).transpose(1, 2) for m in maps], 1))
+        grid = torch.cat([_grid(m, stride) for m, stride in zip(maps, strides, strict=True)])
+        corners, sides = grid[:, :2], grid[:, 2:]
+        centres, reach = corners + sides / 2, sides * PRIOR_SIDE / 2
+        priors = torch.cat([centres - reach, centres + reach], 1)
+        boxes = refine(priors.expand(features.shape[0], -1, -1), self.fc_reg(features))
+        return Cells(features, boxes, (corners >= sizes.flip(1)[:, None]).any(2))
+
+    def forward(self, cells: Cells, tasks: EncodedTasks) -> tuple[Tensor, Tensor, Tensor]:
+        """The (R, N, 4) boxes and (R, N, d) queries, and every cell's (R, n, k) logits."""
+        features, boxes = cells.features[tasks.images], cells.boxes[tasks.images].detach()
+        logits = self.label_scores(features, tasks)
+        logits = logits.masked_fill(cells.padding[tasks.images, :, None], PADDING_LOGIT)
+        best = self._select(boxes, logits.detach().amax(2))
+        return _take(boxes, best), self.to_query(_take(features, best)), logits
+
+    def _select(self, boxes: Tensor, scores: Tensor) -> Tensor:
+        """NMS in matrix form, where a suppressed box still suppresses: batched, fixed shapes."""
+        count = min(CANDIDATES_PER_QUERY * self.num_queries, scores.shape[1])
+        scores, order = scores.topk(count)
+        boxes = _take(boxes, order)
+        repeats = bbox_overlaps(boxes, boxes).triu(1).amax(1) > self.iou_threshold
+        demoted = scores + repeats * (PADDING_LOGIT / 100)
+        return order.gather(1, demoted.topk(min(self.num_queries, count)).indices)
+
+
+def _grid(level: Tensor, stride: int) -> Tensor:
+    """x, y of each cell's top left corner, and its side, in pixels."""
+    rows, columns = (torch.arange(n, device=level.device).float() for n in level.shape[2:])
+    y, x = torch.meshgrid(rows, columns, indexing='ij')
+    return torch.stack([x, y, torch.ones_like(x)], 2).flatten(0, 1) * stride
+
+
+def _take(values: Tensor, indices: Tensor) -> Tensor:
+    return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))

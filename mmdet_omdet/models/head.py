@@ -1,0 +1,215 @@
+"""The head: text encoder, a cascade of MDN blocks, and their loss and predictions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import torch
+from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.structures import DetDataSample, SampleList
+from mmdet.utils import InstanceList
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
+from mmdet_omdet.models.loss import SetLoss
+from mmdet_omdet.models.matching import DEFAULT_ASSIGNER
+from mmdet_omdet.models.postprocess import best_of_task, detections
+from mmdet_omdet.models.task import EncodedTasks, Task, chunked_tasks
+from mmdet_omdet.models.text_encoder import TextEncoder
+from mmdet_omdet.ops.roi_pool import Pyramid
+
+# Queries refined at once in prediction. A CPU is fastest while they fit its cache.
+QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
+
+
+@dataclass
+class Scene:
+    """What the head knows of a batch before it reads any task.
+
+    Attributes:
+        start: The dense cells, or the learned (B, N, 4) boxes and (B, N, d) queries.
+    """
+
+    pyramid: Pyramid
+    start: Cells | tuple[Tensor, Tensor]
+
+
+@dataclass
+class Stages:
+    """The outputs of S blocks for R tasks.
+
+    Attributes:
+        boxes: (S + 1, R, N, 4), beginning with the proposals.
+        logits: (S, R, N, k).
+        cell_logits: (R, n, k), with dense proposals.
+    """
+
+    boxes: Tensor
+    logits: Tensor
+    cell_logits: Tensor | None
+
+
+@MODELS.register_module()
+class OmDetHead(nn.Module):
+    """Takes the place of ``SparseRoIHead``, and finds what each image's words ask for.
+
+    A data sample's ``text`` holds its label names, by default the model's own. ``phrases`` may
+    map names to what the text tower is told, and ``caption`` makes the task one of grounding.
+
+    Args:
+        max_labels: K. More labels than this are divided over several tasks.
+        fusion: 'deep' lets the task steer every block; 'shallow' uses text only in Eq. 5.
+        text_encoder, block, loss: Arguments of ``TextEncoder``, ``MDNBlock`` and ``SetLoss``.
+        dense_proposals: Arguments of ``DenseProposals``, which replace the detector's rpn_head.
+        with_cp: Recompute each block in the backward pass, to save memory.
+        train_cfg: ``assigner``, or as in Sparse R-CNN a list with one such entry per stage.
+        test_cfg: ``max_per_img``, and ``nms_threshold`` if duplicates are to be removed.
+    """
+
+    with_bbox = True
+    with_mask = False
+    with_shared_head = False
+
+    def __init__(
+        self,
+        dim: int = 256,
+        num_blocks: int = 6,
+        strides: Sequence[int] = (4, 8, 16, 32),
+        max_labels: int = 80,
+        fusion: Literal['deep', 'shallow'] = 'deep',
+        text_encoder: dict | None = None,
+        block: dict | None = None,
+        dense_proposals: dict | None = None,
+        loss: dict | None = None,
+        with_cp: bool = False,
+        train_cfg: dict | list[dict] | None = None,
+        test_cfg: dict | None = None,
+    ) -> None:
+        super().__init__()
+        if fusion not in ('deep', 'shallow'):
+            raise UserError(f'fusion is {fusion!r}; use deep or shallow.')
+        self.strides = tuple(strides)
+        self.max_labels = max_labels
+        self.with_cp = with_cp
+        self.test_cfg = test_cfg or {}
+        self.text_encoder: TextEncoder = MODELS.build(
+            dict(type='TextEncoder', dim=dim, with_task=fusion == 'deep') | (text_encoder or {})
+        )
+        block = dict(type='MDNBlock', dim=dim) | (block or {})
+        self.blocks = nn.ModuleList(MODELS.build(block) for _ in range(num_blocks))
+        self.dense = None if dense_proposals is None else DenseProposals(dim, **dense_proposals)
+        stages = train_cfg if isinstance(train_cfg, list) else [train_cfg or {}]
+        assigners = [TASK_UTILS.build(stage.get('assigner', DEFAULT_ASSIGNER)) for stage in stages]
+        self.set_loss = SetLoss(assigners, **(loss or {}))
+
+    def look(
+        self, maps: Sequence[Tensor], sizes: Tensor, proposals: tuple[Tensor, Tensor] | None
+    ) -> Scene:
+        """Prepare a batch, whose unpadded heights and widths are ``sizes``, for any task."""
+        maps = maps[: len(self.strides)]
+        pyramid = Pyramid(maps, self.strides)
+        if self.dense is not None:
+            return Scene(pyramid, self.dense.cells(maps, self.strides, sizes))
+        if proposals is None:
+            raise UserError("OmDetHead needs the detector's rpn_head, or dense_proposals.")
+        return Scene(pyramid, proposals)
+
+    def forward(self, scene: Scene, tasks: EncodedTasks) -> Stages:
+        """Run the cascade for each task."""
+        if isinstance(scene.start, Cells):
+            assert self.dense is not None
+            boxes, queries, cell_logits = self.dense(scene.start, tasks)
+        else:
+            boxes, queries = (part[tasks.images] for part in scene.start)
+            cell_logits = None
+        tokens, all_boxes, all_logits = tasks.tokens, [boxes], []
+        for block in self.blocks:
+            inputs = (scene.pyramid, boxes, queries, tokens, tasks)
+            if self.with_cp and self.training:
+                boxes, queries, tokens, logits = checkpoint(block, *inputs, use_reentrant=False)
+            else:
+                boxes, queries, tokens, logits = block(*inputs)
+            all_boxes.append(boxes)
+            all_logits.append(logits)
+            boxes = boxes.detach()
+        return Stages(torch.stack(all_boxes), torch.stack(all_logits), cell_logits)
+
+    def loss(
+        self, maps: Sequence[Tensor], proposals: InstanceList | None, samples: SampleList
+    ) -> dict[str, Tensor]:
+        """The losses of a batch in which each image has its own task."""
+        if any('text' not in sample for sample in samples):
+            raise UserError(
+                'OmDetHead was not told the names of the classes. Add '
+                "custom_hooks = [dict(type='OmDetHook')] to the config."
+            )
+        tasks = []
+        for image, sample in enumerate(samples):
+            spoken = self._phrases(sample)
+            phrases = tuple(spoken.get(name, name) for name in sample.text)
+            tasks.append(Task(image, phrases, tuple(range(len(phrases))), sample.get('caption')))
+        scene = self._scene(maps, proposals, samples)
+        stages = self(scene, self.text_encoder(tasks))
+        with torch.autocast(maps[0].device.type, enabled=False):
+            losses = self.set_loss(stages.boxes[1:], stages.logits, samples)
+            if isinstance(scene.start, Cells):
+                assert self.dense is not None
+                cells = scene.start.boxes[None], stages.cell_logits[None]
+                dense = self.set_loss(*cells, samples, self.dense.matches)
+                losses |= {f'dense.{name}': value for name, value in dense.items()}
+        return losses
+
+    def predict(
+        self,
+        maps: Sequence[Tensor],
+        proposals: InstanceList | None,
+        samples: SampleList,
+        rescale: bool = False,
+    ) -> InstanceList:
+        """Detections of each image; ``labels`` index the names that it was given."""
+        names = [self._names(sample) for sample in samples]
+        tasks = [
+            task
+            for image, sample in enumerate(samples)
+            for task in chunked_tasks(
+                image, names[image], self._phrases(sample), sample.get('caption'), self.max_labels
+            )
+        ]
+        scene = self._scene(maps, proposals, samples)
+        queries = self.dense.num_queries if self.dense else len(proposals[0])  # type: ignore[index]
+        step = max(1, QUERIES_AT_ONCE['cpu' if maps[0].is_cpu else 'other'] // queries)
+        limit = self.test_cfg.get('max_per_img', 300)
+        parts: list[list[Any]] = [[] for _ in samples]
+        for start in range(0, len(tasks), step):
+            batch = tasks[start : start + step]
+            stages = self(scene, self.text_encoder(batch))
+            trails = stages.boxes.permute(1, 2, 0, 3)
+            for task, trail, logits in zip(batch, trails, stages.logits[-1], strict=True):
+                parts[task.image].append(best_of_task(trail, logits, task, limit))
+        nms_threshold = self.test_cfg.get('nms_threshold')
+        return [
+            detections(*image, limit, nms_threshold, rescale)
+            for image in zip(parts, names, samples, strict=True)
+        ]
+
+    def _scene(
+        self, maps: Sequence[Tensor], proposals: InstanceList | None, samples: SampleList
+    ) -> Scene:
+        sizes = torch.tensor([sample.img_shape for sample in samples], device=maps[0].device)
+        if proposals is None:
+            return self.look(maps, sizes, None)
+        boxes = torch.stack([image.bboxes for image in proposals])
+        return self.look(maps, sizes, (boxes, torch.stack([image.features for image in proposals])))
+
+    def _names(self, sample: DetDataSample) -> Sequence[str]:
+        names = sample.get('text', tuple(self.text_encoder.labels))
+        if isinstance(names, str):  # mmdet's own way to write a list: 'cat . dog .'
+            names = [name.strip() for name in names.removesuffix(' .').split(' . ')]
+        if not names:
+            raise UserError('There is nothing to find: this model needs labels or a caption.')
+        return names
+
+    def _phrases(self, sample: DetDataSample) -> dict[str, str]:
+        return self.text_encoder.labels | sample.get('phrases', {})

@@ -1,0 +1,177 @@
+"""The task encoder and the label encoder: one frozen tower, and a layer for each."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from mmdet.registry import MODELS
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from mmdet_omdet.models.task import EncodedTasks, Task
+from mmdet_omdet.models.text_tower import TextTower, with_signature
+
+
+class _Branch(nn.Module):
+    """Tower features to the head's width, through one Transformer layer without positions."""
+
+    def __init__(self, tower_dim: int, dim: int, num_heads: int) -> None:
+        super().__init__()
+        self.projection = nn.Linear(tower_dim, dim)
+        self.layer = nn.TransformerEncoderLayer(dim, num_heads, 4 * dim, 0.0, batch_first=True)
+
+    def forward(self, features: Tensor, padding: Tensor | None = None) -> Tensor:
+        return self.layer(self.projection(features), src_key_padding_mask=padding)
+
+
+@MODELS.register_module()
+class TextEncoder(nn.Module):
+    """Encode tasks and labels.
+
+    The state dict holds the model's own labels and the tower features of every phrase it was
+    trained on, but not the tower. Known labels therefore need neither tower nor network.
+
+    Args:
+        tower: A Hugging Face text or image-text model, or a local folder.
+        dim: Width of the head.
+        tower_dim: Width of the tower; read from its config if omitted.
+        with_task: False leaves out the task layer, for shallow fusion.
+
+    Attributes:
+        labels: The model's own label names, each with the phrase that stands for it.
+    """
+
+    table: Tensor
+
+    def __init__(
+        self,
+        tower: str = 'openai/clip-vit-base-patch16',
+        dim: int = 256,
+        num_heads: int = 8,
+        tower_dim: int | None = None,
+        with_task: bool = True,
+    ) -> None:
+        super().__init__()
+        self.tower = TextTower(tower)
+        self.tower_dim = tower_dim or self.tower.width
+        self.task_branch = _Branch(self.tower_dim, dim, num_heads) if with_task else None
+        self.label_branch = _Branch(self.tower_dim, dim, num_heads)
+        self.labels: dict[str, str] = {}
+        self.rows: dict[str, int] = {}
+        self.register_buffer('table', torch.zeros(0, self.tower_dim), persistent=False)
+        self.prompt: nn.Parameter | None = None
+        self.prompted: list[str] = []
+
+    def forward(self, tasks: Sequence[Task]) -> EncodedTasks:
+        """Encode the words of each task."""
+        device = self.table.device
+        phrases = [phrase for task in tasks for phrase in task.phrases]
+        labels = self.features(phrases).split([len(task.phrases) for task in tasks])
+        tokens = [
+            own if task.caption is None else self.tower.tokens(task.caption, device)
+            for task, own in zip(tasks, labels, strict=True)
+        ]
+        images = torch.tensor([task.image for task in tasks], device=device)
+        return self.embed(images, *_pad(tokens), *_pad(labels))
+
+    def embed(
+        self,
+        images: Tensor,
+        tokens: Tensor,
+        token_padding: Tensor,
+        labels: Tensor,
+        label_padding: Tensor,
+    ) -> EncodedTasks:
+        """Pass padded tower features through the two layers."""
+        # Sequences of one: a label never sees another.
+        labels = self.label_branch(labels.flatten(0, 1)[:, None]).view(*labels.shape[:2], -1)
+        if self.task_branch is None:
+            tokens, token_padding = labels[:, :0], token_padding[:, :0]
+        else:
+            tokens = self.task_branch(tokens, token_padding)
+        return EncodedTasks(images, tokens, token_padding, labels, label_padding)
+
+    def features(self, phrases: Sequence[str]) -> Tensor:
+        """(n, tower_dim) tower features: stored ones where known, else from the tower."""
+        table, rows = self._prompted_table(), self.rows
+        if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in rows]:
+            rows = rows | {phrase: len(table) + index for index, phrase in enumerate(new)}
+            table = torch.cat([table, self.tower.phrases(new, table.device)])
+        return table[[rows[phrase] for phrase in phrases]]
+
+    def adopt(self, vocabularies: Iterable[Mapping[str, str]]) -> None:
+        """Make these the model's own labels, and store their features.
+
+        Args:
+            vocabularies: For each data set, its class names with their phrases.
+        """
+        meanings: dict[str, dict[str, None]] = {}
+        for vocabulary in vocabularies:
+            self._store_distinct(sorted(set(vocabulary.values())))
+            for name, phrase in vocabulary.items():
+                meanings.setdefault(name, {})[phrase] = None
+        # A name that means different things in two data sets is replaced by its phrases.
+        self.labels = {
+            name if len(phrases) == 1 else phrase: phrase
+            for name, phrases in meanings.items()
+            for phrase in phrases
+        }
+
+    def store(self, phrases: Sequence[str], features: Tensor) -> None:
+        """Keep ``features`` for ``phrases``, replacing any stored earlier."""
+        for phrase in phrases:
+            self.rows.setdefault(phrase, len(self.rows))
+        table = F.pad(self.table, (0, 0, 0, len(self.rows) - len(self.table)))
+        table[[self.rows[phrase] for phrase in phrases]] = features.detach().to(table)
+        self.table = table
+
+    def add_prompt(self, phrases: Iterable[str]) -> None:
+        """Give each of these stored phrases a learnable offset to its feature."""
+        self.prompted = sorted(set(phrases))
+        self.prompt = nn.Parameter(self.table.new_zeros(len(self.prompted), self.tower_dim))
+
+    def _prompted_table(self) -> Tensor:
+        if self.prompt is None:
+            return self.table
+        rows = torch.tensor([self.rows[phrase] for phrase in self.prompted])
+        return self.table.index_add(0, rows.to(self.table.device), self.prompt)
+
+    def _store_distinct(self, phrases: list[str]) -> None:
+        """Store one data set's phrases, separating those read as the same, like "A" and "a"."""
+        if new := [phrase for phrase in phrases if phrase not in self.rows]:
+            self.store(new, self.tower.phrases(new, self.table.device))
+        features = self.table[[self.rows[phrase] for phrase in phrases]]
+        directions = F.normalize(features, dim=1)
+        twins = ((directions @ directions.T).tril(-1) > 0.9999).any(1)
+        for index in twins.nonzero()[:, 0].tolist():
+            self.store([phrases[index]], with_signature(features[index], phrases[index])[None])
+
+    def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
+        # As tensors, because mmengine broadcasts every entry of a state dict.
+        words = json.dumps({'labels': self.labels, 'phrases': list(self.rows)}).encode()
+        destination[prefix + 'words'] = torch.frombuffer(bytearray(words), dtype=torch.uint8)
+        # A prompt is folded into the features, so a tuned model loads like any other.
+        destination[prefix + 'table'] = self._prompted_table().detach()
+
+    def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
+        if prefix + 'words' in state_dict:
+            words = json.loads(state_dict.pop(prefix + 'words').cpu().numpy().tobytes())
+            self.labels = words['labels']
+            self.rows = {phrase: row for row, phrase in enumerate(words['phrases'])}
+            self.table = state_dict.pop(prefix + 'table').to(self.table)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+
+def _pad(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Stack sequences of different lengths; the mask is True at the padding."""
+    padded = pad_sequence(list(rows), batch_first=True)
+    lengths = torch.tensor([len(row) for row in rows])
+    padding = torch.arange(padded.shape[1]) >= lengths[:, None]
+    return padded, padding.to(padded.device)
+
+
+def text_encoder_of(model: nn.Module) -> TextEncoder | None:
+    """The model's text encoder; None for a detector with fixed classes."""
+    return next((module for module in model.modules() if isinstance(module, TextEncoder)), None)
