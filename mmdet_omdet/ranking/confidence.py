@@ -21,7 +21,7 @@ class Confidence:
     Attributes:
         intervals: For each score, (models, 2) bounds at ``LEVEL``.
         chance_best: The share of drawn rankings that the model leads.
-        contenders: Whether it is the winner, or cannot be told apart from it at ``LEVEL``.
+        contenders: The winner, and the fewest models whose chances add up to ``LEVEL``.
     """
 
     intervals: dict[str, np.ndarray]
@@ -70,9 +70,7 @@ def confidence(
     intervals['iou_logme'] = intervals['iou_logme'].clip(0, 1)
 
     leads = drawn >= drawn.max(axis=1, keepdims=True) - TIE
-    winner = drawn[:, [scores['det_logme'].argmax()]]
-    return Confidence(
-        intervals,
-        chance_best=(leads / leads.sum(axis=1, keepdims=True)).mean(axis=0),
-        contenders=(drawn >= winner - TIE).mean(axis=0) > tail,
-    )
+    chances = (leads / leads.sum(axis=1, keepdims=True)).mean(axis=0)
+    likelier = (chances * (chances > chances[:, None])).sum(axis=1)
+    is_winner = scores['det_logme'] >= scores['det_logme'].max() - TIE
+    return Confidence(intervals, chances, contenders=is_winner | (likelier < LEVEL))

@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.text_files import read_text
 from mmdet_omdet.progress import note
 
 MOST_BYTES = 1 << 20
@@ -71,15 +72,11 @@ def read_truth(path: Path, zoo_names: list[str]) -> dict[str, float]:
 
 
 def _table(path: Path) -> _Table:
-    with path.open('rb') as file:
-        content = file.read(MOST_BYTES + 1)
-    if len(content) > MOST_BYTES:
-        raise UserError(f'{path} is over 1 MiB, too large for a table of one row per model')
+    text = read_text(path, MOST_BYTES)
     try:
-        text = content.decode('utf-8-sig')
         readings = [_rows(text, delimiter) for delimiter in DELIMITERS]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise UserError(f'{path} cannot be read ({error}); save it as "CSV UTF-8"') from error
+    except csv.Error as error:
+        raise UserError(f'{path} is not a CSV file ({error}); save it as "CSV UTF-8"') from error
 
     for rows in readings:
         for position, (_, cells) in enumerate(rows):

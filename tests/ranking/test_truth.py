@@ -70,8 +70,8 @@ def test_a_misspelt_model_is_reported_with_the_nearest_name(read, capsys):
         (CLEAN + 'resnet_50,0.5', 'line 5: .* another mAP on line 2'),
         (CLEAN.replace('mAP', 'loss'), 'no row that names the columns'),
         ('', 'no row that names the columns'),
-        (CLEAN.encode('utf-16'), 'CSV UTF-8'),
-        (CLEAN + '\n' * 2**20, 'over 1 MiB'),
+        (CLEAN.encode('utf-16'), 'as UTF-8'),
+        (CLEAN + '\n' * 2**20, 'the limit'),
     ],
     ids=range(10),
 )

@@ -90,7 +90,7 @@ def in_row_space(features: Features) -> Features:
     count, channels = features.shape
     if count >= channels:
         return features
-    return np.linalg.qr(features[0:count].astype(np.float64).T, mode='r').T
+    return np.transpose(np.linalg.qr(features[0:count].astype(np.float64).T, mode='r'))
 
 
 def corners(boxes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,83 @@
+"""Everything that is measured of one model on one sample, whatever the rest of the zoo."""
+
+from dataclasses import asdict, dataclass, field
+
+from mmdet_omdet.ranking.sample import Sample
+from mmdet_omdet.ranking.scores.fit import score_all
+from mmdet_omdet.ranking.scores.moments import Moments
+from mmdet_omdet.ranking.scores.objects import in_row_space
+from mmdet_omdet.ranking.scores.sfda import NotApplicable, sfda
+from mmdet_omdet.ranking.scores.subsamples import score_subsamples
+from mmdet_omdet.ranking.store import (
+    StoredFeatures,
+    cache_key,
+    features_path,
+    read_cached,
+    write_cached,
+)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of the part that gives the features: backbone and neck, on a typical image of the sample."""
+
+    channels: int
+    parameters: int
+    gflops: float
+
+    @classmethod
+    def read(cls, fingerprint: str, sample: Sample) -> 'Cost | None':
+        stored = read_cached('costs', cache_key(fingerprint, sample.typical_size))
+        return stored and cls(**stored)
+
+    def write(self, fingerprint: str, sample: Sample) -> None:
+        write_cached('costs', cache_key(fingerprint, sample.typical_size), asdict(self))
+
+
+@dataclass(frozen=True)
+class Assessment:
+    """The scores of one model.
+
+    Attributes:
+        subsamples: Some of the scores on each subsample; empty for a sample of one image.
+        not_applicable: The reason for each score that is absent.
+    """
+
+    cost: Cost
+    scores: dict[str, float]
+    subsamples: dict[str, list[float]]
+    not_applicable: dict[str, str] = field(default_factory=dict)
+
+
+def read_assessment(fingerprint: str, sample: Sample, with_knas: bool) -> Assessment | None:
+    """The stored assessment, if it has all that is asked for."""
+    stored = read_cached('scores', cache_key(fingerprint, sample.key, with_knas))
+    return stored and Assessment(**{**stored, 'cost': Cost(**stored['cost'])})
+
+
+def assess(fingerprint: str, sample: Sample, with_knas: bool) -> Assessment:
+    """Score a model whose features and cost are stored, and store the result."""
+    features = StoredFeatures(
+        [features_path(fingerprint, shard.key) for shard in sample.shards],
+        [shard.object_count for shard in sample.shards],
+    )
+    objects, reduced = sample.objects, in_row_space(features)
+    moments = Moments.of(reduced, objects)
+    scores = score_all(reduced, objects, moments)
+    subsamples, not_applicable = {}, {}
+    if len(sample.sizes) > 1:
+        subsamples = score_subsamples(reduced, objects, moments, sample.bounds)
+    try:
+        scores['sfda'] = sfda(features, objects)
+    except NotApplicable as reason:
+        not_applicable['sfda'] = str(reason)
+    if with_knas:
+        from mmdet_omdet.ranking.scores.knas import knas  # The only score that needs torch.
+
+        scores['knas'] = knas(features, objects)
+
+    cost = Cost.read(fingerprint, sample)
+    assert cost is not None
+    assessment = Assessment(cost, scores, subsamples, not_applicable)
+    write_cached('scores', cache_key(fingerprint, sample.key, with_knas), asdict(assessment))
+    return assessment

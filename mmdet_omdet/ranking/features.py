@@ -1,0 +1,177 @@
+"""Compute the features that are not stored yet, for as many models at a time as memory allows."""
+
+import gc
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.progress import progress
+from mmdet_omdet.ranking.assessment import Cost
+from mmdet_omdet.ranking.batches import Batch, decoded, padded
+from mmdet_omdet.ranking.estimate import Estimate
+from mmdet_omdet.ranking.extraction.extractor import Extractor
+from mmdet_omdet.ranking.extraction.joint import extract_jointly
+from mmdet_omdet.ranking.extraction.loading import load_extractor
+from mmdet_omdet.ranking.processes import Processes
+from mmdet_omdet.ranking.sample import Sample, Shard
+from mmdet_omdet.ranking.store import features_path, write_features
+from mmdet_omdet.ranking.zoo import ZooEntry
+
+# A group is closed once its weights pass this. Loading one more model needs room on top.
+CPU_GROUP_BYTES = 300e6
+# On a CPU larger batches are no faster; a GPU gets this many pixels per GB of its memory.
+CPU_BATCH_PIXELS = 600_000
+GPU_BATCH_PIXELS_PER_GB = 400_000
+
+
+@dataclass(eq=False)
+class _Model:
+    fingerprint: str
+    extractor: Extractor
+
+    def lacks(self, shard: Shard) -> bool:
+        return not features_path(self.fingerprint, shard.key).exists()
+
+
+def store_features(
+    entries: dict[str, ZooEntry], sample: Sample, processes: Processes, device: str | None
+) -> dict[str, str]:
+    """Store this process's share of the features, and the cost, of each model.
+
+    Args:
+        entries: By fingerprint.
+
+    Returns:
+        The reason, by fingerprint, for each model that failed.
+    """
+    return _Run(entries, sample, processes, _device(device, processes)).run()
+
+
+class _Run:
+    def __init__(
+        self,
+        entries: dict[str, ZooEntry],
+        sample: Sample,
+        processes: Processes,
+        device: torch.device,
+    ) -> None:
+        self.entries, self.sample, self.device = entries, sample, device
+        self.shards = processes.share(sample.shards)
+        self.failures: dict[str, str] = {}
+        self.group_bytes, self.batch_pixels = CPU_GROUP_BYTES, CPU_BATCH_PIXELS
+        if device.type == 'cuda':
+            free, _ = torch.cuda.mem_get_info(device)
+            self.group_bytes, self.batch_pixels = (
+                free / 4,
+                int(GPU_BATCH_PIXELS_PER_GB * free / 1e9),
+            )
+        missing = {
+            fingerprint: sum(
+                len(shard.records)
+                for shard in self.shards
+                if not features_path(fingerprint, shard.key).exists()
+            )
+            for fingerprint in entries
+        }
+        self.wanted = [key for key in entries if missing[key] or not Cost.read(key, sample)]
+        self.estimate = Estimate(missing, len(sample.sizes), speaks=processes.is_first)
+        self.bar = progress(
+            None,
+            'Features',
+            total=sum(missing.values()),
+            unit='image',
+            disable=not processes.is_first,
+        )
+
+    def run(self) -> dict[str, str]:
+        with self.bar:
+            for group in self._groups():
+                self._extract(group)
+        return self.failures
+
+    def _groups(self) -> Iterator[list[_Model]]:
+        """Neighbours in the zoo. Each group is emptied before the next is loaded."""
+        group: list[_Model] = []
+        for fingerprint in self.wanted:
+            self._load_into(group, fingerprint)
+            if sum(model.extractor.weight_bytes for model in group) > self.group_bytes:
+                yield group
+                group.clear()
+                gc.collect()
+        yield group
+
+    def _load_into(self, group: list[_Model], fingerprint: str) -> None:
+        start = time.perf_counter()
+        try:
+            extractor = load_extractor(self.entries[fingerprint], self.device)
+        except UserError as error:
+            self._fail(fingerprint, str(error))
+            return
+        gflops = extractor.gflops(*padded(self.sample.typical_size))
+        Cost(extractor.channels, extractor.parameter_count, gflops).write(fingerprint, self.sample)
+        self.estimate.loaded(fingerprint, gflops, time.perf_counter() - start)
+        group.append(_Model(fingerprint, extractor))
+
+    def _extract(self, group: list[_Model]) -> None:
+        def needing(shard: Shard) -> list[_Model]:
+            return [m for m in group if m.fingerprint not in self.failures and m.lacks(shard)]
+
+        shards = [shard for shard in self.shards if needing(shard)]
+        for shard, batches in decoded(shards, self.batch_pixels):
+            by_image: dict[_Model, dict[int, np.ndarray]] = {model: {} for model in needing(shard)}
+            for batch in batches:
+                start = time.perf_counter()
+                results = self._forward(list(by_image), batch)
+                by_image = {model: by_image[model] for model in results}
+                ends = np.cumsum([len(boxes) for boxes in batch.boxes])[:-1]
+                for model, features in results.items():
+                    by_image[model].update(
+                        zip(batch.positions, np.split(features, ends), strict=True)
+                    )
+                self.bar.update(len(results) * len(batch.positions))
+                done = [model.fingerprint for model in results]
+                self.estimate.ran(done, len(batch.positions), time.perf_counter() - start)
+            for model, rows in by_image.items():
+                features = np.concatenate([rows[position] for position in sorted(rows)])
+                write_features(features_path(model.fingerprint, shard.key), features)
+
+    def _forward(self, models: Sequence[_Model], batch: Batch) -> dict[_Model, np.ndarray]:
+        """The features of those models that give usable ones."""
+        extractors = [model.extractor for model in models]
+        try:
+            outputs: list[Tensor] = extract_jointly(
+                extractors, batch.images, batch.boxes, batch.sizes
+            )
+        except Exception as error:  # A user's model may raise anything, and the others must go on.
+            if len(models) > 1:
+                return {k: v for model in models for k, v in self._forward([model], batch).items()}
+            height, width = batch.images.shape[2:]
+            reason = f'it failed on a {width}x{height} image: {type(error).__name__}: {error}'
+            self._fail(models[0].fingerprint, reason)
+            return {}
+        results = {}
+        for model, output in zip(models, outputs, strict=True):
+            if np.isfinite(features := output.cpu().numpy()).all():
+                results[model] = features
+            else:
+                reason = 'its features hold NaN or infinity; its training may have diverged'
+                self._fail(model.fingerprint, reason)
+        return results
+
+    def _fail(self, fingerprint: str, reason: str) -> None:
+        self.failures[fingerprint] = reason
+        self.bar.total -= self.estimate.drop(fingerprint)
+
+
+def _device(name: str | None, processes: Processes) -> torch.device:
+    if name in (None, 'cuda') and torch.cuda.is_available():
+        return torch.device('cuda', processes.local_rank % torch.cuda.device_count())
+    try:
+        return torch.empty(0, device=name or 'cpu').device
+    except (RuntimeError, AssertionError) as error:
+        raise UserError(f'the device {name!r} cannot be used here; try --device cpu') from error

@@ -1,0 +1,127 @@
+"""Write a self-contained config that fine-tunes one model of the zoo for the paper's 12 epochs."""
+
+import re
+import shlex
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmdet_omdet.ranking.extraction.identity import fingerprint
+from mmdet_omdet.ranking.finetuning.python_text import assignments
+from mmdet_omdet.ranking.result import FineTuning
+from mmdet_omdet.ranking.store import cache_key, read_cached, write_cached
+from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.weights.atomic import write_text
+
+if TYPE_CHECKING:
+    from mmdet_omdet.ranking.finetuning.recipe import Recipe
+
+BATCH_SIZE = 2
+EPOCHS = 12
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    """The target, as the config names it.
+
+    Attributes:
+        path, images: Absolute, as for ``open_data``.
+        scale: The longest and shortest side that images are resized to fit.
+        image_count: About how many images an epoch has.
+    """
+
+    path: str
+    images: str | None
+    classes: tuple[str, ...]
+    scale: tuple[int, int]
+    image_count: int
+
+
+def file_name(name: str) -> str:
+    """``name`` as one harmless part of a path."""
+    return re.sub(r'[^\w-]+', '_', name).strip('_-')[:60] or 'unnamed'
+
+
+def write_config(entry: ZooEntry, data: TrainingData, folder: Path) -> FineTuning:
+    """A config of the same name that differs, perhaps by the user's edits, is left alone."""
+    text = _config_text(entry, data)
+    stem = f'finetune_{file_name(entry.name)}'
+    paths = (folder / (f'{stem}.py' if n == 1 else f'{stem}_{n}.py') for n in count(1))
+    path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
+    write_text(path, text)
+    command = ['omdet', 'train', str(path), '--work-dir', str(path.with_suffix(''))]
+    return FineTuning(entry.name, str(path), shlex.join(command))
+
+
+def _config_text(entry: ZooEntry, data: TrainingData) -> str:
+    key = cache_key(fingerprint(entry), repr(entry), asdict(data))
+    text = read_cached('configs', key)
+    if text is None:
+        from mmdet_omdet.ranking.finetuning.recipe import recipe_for  # This one needs torch.
+
+        recipe = recipe_for(entry, len(data.classes))
+        sections = {
+            'The model and its starting weights': _model(recipe),
+            'The data: its training split, and held-out images': _data(data),
+            'The schedule': _schedule(recipe, data),
+        }
+        text = '\n'.join(f'# {title}\n{assignments(part)}' for title, part in sections.items())
+        write_cached('configs', key, text)
+    return text
+
+
+def _model(recipe: 'Recipe') -> dict[str, Any]:
+    return dict(
+        custom_imports=dict(imports=list(dict.fromkeys(['mmdet_omdet', *recipe.imports]))),
+        default_scope='mmdet',
+        model=recipe.model,
+        load_from=recipe.load_from,
+        # A borrowed backbone may carry layers that its new head does not use.
+        find_unused_parameters=recipe.load_from is None,
+    )
+
+
+def _data(data: TrainingData) -> dict[str, Any]:
+    def loader(split: str) -> dict[str, Any]:
+        training = split == 'auto-train'
+        pipeline = [
+            dict(type='LoadRecord'),
+            dict(type='Resize', scale=data.scale, keep_ratio=True),
+            *([dict(type='TextSafeFlip', prob=0.5)] if training else []),
+            dict(type='PackDetInputs'),
+        ]
+        source = dict(path=data.path, images=data.images, split=split, classes=data.classes)
+        return dict(
+            batch_size=BATCH_SIZE if training else 1,
+            num_workers=2,
+            sampler=dict(type='DefaultSampler', shuffle=training),
+            dataset=dict(type='OmDetDataset', **source, pipeline=pipeline, test_mode=not training),
+        )
+
+    return dict(
+        train_dataloader=loader('auto-train'),
+        val_dataloader=loader('auto-val'),
+        test_dataloader=loader('auto-test'),
+        val_evaluator=dict(type='OmDetMetric'),
+        test_evaluator=dict(type='OmDetMetric'),
+    )
+
+
+def _schedule(recipe: 'Recipe', data: TrainingData) -> dict[str, Any]:
+    # mmdet's 500 steps would be most of the training on a small set.
+    warm_up = min(500, max(2, data.image_count // BATCH_SIZE))
+    scaling = dict(enable=True, base_batch_size=recipe.sgd_batch_size)
+    return dict(
+        optim_wrapper=dict(type='OptimWrapper', **recipe.optim_wrapper),
+        auto_scale_lr=scaling if recipe.sgd_batch_size else None,
+        param_scheduler=[
+            dict(type='LinearLR', start_factor=0.001, by_epoch=False, begin=0, end=warm_up),
+            dict(type='MultiStepLR', by_epoch=True, milestones=[8, 11], gamma=0.1),
+        ],
+        train_cfg=dict(type='EpochBasedTrainLoop', max_epochs=EPOCHS, val_interval=1),
+        val_cfg=dict(type='ValLoop'),
+        test_cfg=dict(type='TestLoop'),
+        default_hooks=dict(checkpoint=dict(type='CheckpointHook', interval=1, max_keep_ckpts=1)),
+        randomness=dict(seed=0),
+    )

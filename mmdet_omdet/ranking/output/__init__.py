@@ -1,0 +1,1 @@
+"""A ranking as a terminal table, JSON, CSV and an HTML report."""

@@ -1,0 +1,19 @@
+"""How numbers read in the terminal and in the report."""
+
+from mmdet_omdet.ranking.agreement import Agreement, Measure
+
+
+def number(value: float | None, pattern: str = '.3f') -> str:
+    return '-' if value is None else format(value, pattern)
+
+
+def interval(bounds: tuple[float, float] | None) -> str:
+    return '-' if bounds is None else f'{bounds[0]:.2f} to {bounds[1]:.2f}'
+
+
+def spread(measure: Measure) -> str:
+    return '-' if measure.mean is None else f'{measure.mean:.2f} ± {measure.deviation:.2f}'
+
+
+def subsets(result: Agreement) -> str:
+    return f'{result.subsets:,} of {result.subset_size}' if result.subsets else '-'

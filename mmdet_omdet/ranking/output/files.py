@@ -1,0 +1,47 @@
+"""Write ranking.json, ranking.csv and report.html."""
+
+import csv
+import io
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+from mmdet_omdet.ranking.output.report import render_report
+from mmdet_omdet.ranking.result import Ranking
+from mmdet_omdet.weights.atomic import write_text
+
+
+def write_ranking(ranking: Ranking, folder: Path) -> None:
+    """ranking.json comes last, so that whoever waits for it finds the others too."""
+    write_text(folder / 'report.html', _encodable(render_report(ranking)))
+    write_text(folder / 'ranking.csv', _encodable(_csv(ranking)))
+    write_text(folder / 'ranking.json', json.dumps(asdict(ranking), indent=1, allow_nan=False))
+
+
+def _csv(ranking: Ranking) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator='\n')
+    names = ranking.score_names
+    fields = ['chance_best', 'channels', 'parameters', 'gflops', 'source_ap', 'truth']
+    writer.writerow(['rank', 'name', *names, 'det_logme_low', 'det_logme_high', *fields])
+    for model in ranking.models:
+        writer.writerow(
+            [
+                model.rank,
+                _as_text(model.name),
+                *(model.scores.get(name) for name in names),
+                *model.intervals.get('det_logme', (None, None)),
+                *(getattr(model, field) for field in fields),
+            ]
+        )
+    return text.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    return f"'{name}" if name.lstrip().startswith(('=', '+', '-', '@')) else name
+
+
+def _encodable(text: str) -> str:
+    """A folder's name need not be valid Unicode."""
+    return text.encode(errors='replace').decode()

@@ -1,0 +1,74 @@
+"""The ranking as text for a terminal."""
+
+from pathlib import Path
+
+from mmdet_omdet.ranking.output.cells import interval, number, spread, subsets
+from mmdet_omdet.ranking.result import TITLES, Evaluation, Ranking
+
+
+def format_ranking(ranking: Ranking) -> str:
+    target = ranking.target
+    heading = (
+        f'{target.name}, split {target.split}: {target.objects:,} objects in {target.images:,} '
+        f'images of {target.resize}'
+    )
+    parts = [[heading], _models(ranking)]
+    if ranking.evaluation:
+        parts.append(['Agreement with fine-tuned mAP', *_agreement(ranking.evaluation)])
+    parts.append(_skipped(ranking))
+    parts.append([ranking.verdict, *ranking.notes])
+    closing = [f'Report: {Path(ranking.folder) / "report.html"}'] if ranking.folder else []
+    if ranking.finetune:
+        closing.append(f'Fine-tune {ranking.finetune.model}: {ranking.finetune.command}')
+    parts.append(closing)
+    return '\n\n'.join('\n'.join(map(_printable, lines)) for lines in parts if lines)
+
+
+def _models(ranking: Ranking) -> list[str]:
+    others = [name for name in ranking.score_names if name != 'det_logme']
+    header = ['#', 'Model', 'Det-LogME', '95% interval', 'Best', *(TITLES[name] for name in others)]
+    rows = [[*header, 'GFLOPs', 'mAP']]
+    for model in ranking.models:
+        rows.append(
+            [
+                str(model.rank),
+                model.name,
+                number(model.scores['det_logme']),
+                interval(model.intervals.get('det_logme')),
+                number(model.chance_best, '.0%'),
+                *(number(model.scores.get(name)) for name in others),
+                number(model.gflops, '.1f'),
+                number(model.truth),
+            ]
+        )
+    return _aligned(rows if ranking.evaluation else [row[:-1] for row in rows], text_column=1)
+
+
+def _agreement(evaluation: Evaluation) -> list[str]:
+    over = 'on subsets'
+    rows = [['Ranked by', 'Models', 'tau_w', over, 'tau', over, 'Rel@1', over, 'Subsets']]
+    for name, result in evaluation.rankings.items():
+        measures = (result.tau_w, result.tau, result.rel_at_1)
+        cells = [cell for m in measures for cell in (number(m.value, '.2f'), spread(m))]
+        rows.append([TITLES[name], str(result.models), *cells, subsets(result)])
+    return _aligned(rows, text_column=0)
+
+
+def _skipped(ranking: Ranking) -> list[str]:
+    return [f'Skipped {model.name}: {" ".join(model.reason.split())}' for model in ranking.skipped]
+
+
+def _aligned(rows: list[list[str]], text_column: int) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        '  '.join(
+            cell.ljust(width) if index == text_column else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    ]
+
+
+def _printable(line: str) -> str:
+    """Names come from files, and must not steer the terminal."""
+    return ''.join(letter if letter.isprintable() else '?' for letter in line)

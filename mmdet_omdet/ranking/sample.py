@@ -1,0 +1,116 @@
+"""The images and objects of a target that every model is scored on."""
+
+import hashlib
+import os
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.division import has_objects
+from mmdet_omdet.formats.records import Record, Split
+from mmdet_omdet.ranking.image_digests import image_digests
+from mmdet_omdet.ranking.resize import Resize
+from mmdet_omdet.ranking.scores.objects import Objects
+from mmdet_omdet.ranking.store import cache_key
+
+SHARD_IMAGES = 16
+SUBSAMPLES = 32
+
+
+@dataclass(frozen=True)
+class Shard:
+    """The images whose features are computed and stored together.
+
+    Attributes:
+        sizes: (images, 2) width and height after the resize.
+        key: A digest of everything but the model that the features depend on.
+    """
+
+    records: list[Record]
+    sizes: np.ndarray
+    object_count: int
+    key: str
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Images in a random but repeatable order, with their objects in that order.
+
+    Attributes:
+        classes: The names that ``objects.labels`` number: those that have a box.
+        sizes: (images, 2) width and height after the resize.
+        available: How many images of the split have an object.
+        bounds: The first object of each group of images that a subsample leaves out, and the end.
+        key: A digest of everything but the model that the scores depend on.
+    """
+
+    shards: list[Shard]
+    objects: Objects
+    classes: list[str]
+    sizes: np.ndarray
+    available: int
+    bounds: list[int]
+    key: str
+
+    @property
+    def typical_size(self) -> tuple[int, int]:
+        """Width and height of the image of median area."""
+        width, height = self.sizes[np.argsort(self.sizes.prod(axis=1))[len(self.sizes) // 2]]
+        return int(width), int(height)
+
+
+def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> Sample:
+    """All images that have an object, or the first ``max_images`` of them in the random order."""
+    usable = _shuffled(list(filter(has_objects, split.records)))
+    if not usable:
+        raise UserError(
+            f'split {split.name!r} has no box to rank on: of its {len(split.records)} images none '
+            'has one that is not crowd, difficult or ignored. Choose another with --split; '
+            '`omdet inspect` lists them'
+        )
+    records = usable[:max_images]
+    kept = ~np.concatenate([record.ignored for record in records])
+    boxes = np.concatenate([record.boxes for record in records])[kept]
+    labels = np.concatenate([record.labels for record in records])[kept]
+    image_of = np.repeat(np.arange(len(records)), [len(record.labels) for record in records])[kept]
+    starts = np.searchsorted(image_of, np.arange(len(records) + 1))
+
+    originals = np.array([(record.width, record.height) for record in records], np.float32)
+    sizes = resize.apply(originals.astype(np.float64))
+    boxes[:, 2:] -= boxes[:, :2]
+    boxes[:, :2] += boxes[:, 2:] / 2
+    boxes /= np.tile(originals, 2)[image_of]
+    objects = Objects.of(boxes, labels, sizes.astype(np.float32)[image_of])
+
+    digests = image_digests([record.image for record in records])
+    precision = os.environ.get('OMDET_PRECISION', '')
+    shards = []
+    for first in range(0, len(records), SHARD_IMAGES):
+        images = slice(first, min(first + SHARD_IMAGES, len(records)))
+        own = boxes[starts[images.start] : starts[images.stop]]
+        counts = np.diff(starts[images.start : images.stop + 1])
+        windows = [record.window for record in records[images]]
+        key = cache_key(digests[images], windows, sizes[images], counts, own, precision)
+        shards.append(Shard(records[images], sizes[images], len(own), key))
+
+    groups = min(SUBSAMPLES, len(records))
+    bounds = starts[np.arange(groups + 1) * len(records) // groups].tolist()
+    classes = [split.classes[label] for label in np.unique(labels)]
+    key = cache_key([shard.key for shard in shards], objects.labels, bounds)
+    return Sample(shards, objects, classes, sizes, len(usable), bounds, key)
+
+
+def _shuffled(records: list[Record]) -> list[Record]:
+    """Ordered by a hash of the file's name, so that the order survives a move to another folder,
+    and a larger sample begins with the smaller one, whose features are already stored."""
+    seen: Counter[str] = Counter()
+
+    def place(record: Record) -> bytes:
+        name = Path(record.image).name
+        seen[name] += 1
+        return hashlib.sha256(os.fsencode(f'{name}/{seen[name]}')).digest()
+
+    return sorted(records, key=place)

@@ -1,0 +1,109 @@
+"""Put the assessments of a zoo's models in order, and say what follows from them."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+import numpy as np
+
+from mmdet_omdet.ranking.assessment import Assessment
+from mmdet_omdet.ranking.confidence import TIE, Confidence, confidence, det_logme
+from mmdet_omdet.ranking.result import RankedModel, Ranking, Skipped, TargetSummary
+from mmdet_omdet.ranking.zoo import ZooEntry
+
+ABLATIONS = ('border_norm', 'center_norm', 'joint_coordinates')
+# With fewer objects per channel, a linear map can learn the boxes by heart.
+OBJECTS_PER_CHANNEL = 4
+
+
+def standings(
+    assessed: Sequence[tuple[ZooEntry, Assessment]],
+    skipped: list[Skipped],
+    target: TargetSummary,
+    mu: float,
+) -> Ranking:
+    """Rank by Det-LogME. Tied models keep the zoo's order."""
+    assessments = [assessment for _, assessment in assessed]
+    scores = {
+        name: np.array([assessment.scores[name] for assessment in assessments])
+        for name in ('logme', 'u_logme', 'iou_logme')
+    }
+    scores['det_logme'] = combined = det_logme(scores['u_logme'], scores['iou_logme'], mu)
+    subsamples = {
+        name: np.transpose([assessment.subsamples[name] for assessment in assessments])
+        for name in assessments[0].subsamples
+    }
+    sure = confidence(scores, subsamples, mu) if subsamples else None
+    ranks = 1 + (combined > combined[:, None] + TIE).sum(axis=1)
+
+    models = [
+        _ranked(assessed[index], int(ranks[index]), float(combined[index]), sure, index)
+        for index in np.argsort(ranks, kind='stable')
+    ]
+    contenders = {
+        entry.name
+        for index, (entry, _) in enumerate(assessed)
+        if sure is None or sure.contenders[index]
+    }
+    leaders = [model for model in models if model.name in contenders]
+    names = [model.name for model in leaders]
+    verdict = _verdict(models, leaders, target)
+    return Ranking(target, mu, models, skipped, names, verdict, _notes(models, target))
+
+
+def _ranked(
+    assessed: tuple[ZooEntry, Assessment],
+    rank: int,
+    combined: float,
+    sure: Confidence | None,
+    index: int,
+) -> RankedModel:
+    entry, assessment = assessed
+    scores = {**assessment.scores, 'det_logme': combined}
+    intervals = {
+        name: (float(bounds[index, 0]), float(bounds[index, 1]))
+        for name, bounds in (sure.intervals if sure else {}).items()
+    }
+    return RankedModel(
+        name=entry.name,
+        rank=rank,
+        scores={name: value for name, value in scores.items() if name not in ABLATIONS},
+        intervals=intervals,
+        chance_best=float(sure.chance_best[index]) if sure else None,
+        ablations={name: scores[name] for name in ABLATIONS},
+        not_applicable=assessment.not_applicable,
+        **asdict(assessment.cost),
+        scheme=entry.scheme,
+        source_dataset=entry.source_dataset,
+        type=entry.type,
+        source_ap=entry.source_ap,
+    )
+
+
+def _verdict(models: list[RankedModel], leaders: list[RankedModel], target: TargetSummary) -> str:
+    winner = models[0]
+    if len(models) == 1:
+        return f'{winner.name} is the only model scored, so there is nothing to compare it with.'
+    if winner.chance_best is None:
+        return f'{winner.name} scores highest, but one image cannot say how sure that is.'
+    if len(leaders) == 1:
+        return f'{winner.name} leads clearly ({winner.chance_best:.0%} chance of scoring best).'
+    names = ', '.join(model.name for model in leaders[:-1]) + f' and {leaders[-1].name}'
+    cheapest = min(leaders, key=lambda model: model.gflops)
+    verdict = f'{names} cannot be told apart on these {target.images} images.'
+    if cheapest.gflops < max(model.gflops for model in leaders):
+        verdict += f' The cheapest of them to run is {cheapest.name}.'
+    if target.images < target.available_images:
+        verdict += ' A larger --max-images may separate them.'
+    return verdict
+
+
+def _notes(models: list[RankedModel], target: TargetSummary) -> list[str]:
+    notes = sorted({f'{why}.' for model in models for why in model.not_applicable.values()})
+    widths = [model.channels for model in models]
+    if target.objects < OBJECTS_PER_CHANNEL * max(widths):
+        effect = 'favours wide features' if len(set(widths)) > 1 else 'is inflated'
+        notes.append(
+            f'{target.objects} objects are few for features of up to {max(widths)} channels: '
+            f'IoU-LogME then {effect}.'
+        )
+    return notes

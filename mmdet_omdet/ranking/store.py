@@ -1,0 +1,69 @@
+"""The ranker's part of the cache: features and results, each whole or absent, named by content."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mmdet_omdet.version import __version__
+from mmdet_omdet.weights.atomic import atomic_path, write_text
+from mmdet_omdet.weights.cache import cache_dir
+
+
+def store_dir() -> Path:
+    return cache_dir() / 'ranking'
+
+
+def cache_key(*parts: Any) -> str:
+    """A digest of arrays and plain data, and of the release that computes from them."""
+
+    def of_array(array: np.ndarray) -> str:
+        return hashlib.sha256(array.tobytes()).hexdigest()
+
+    return hashlib.sha256(json.dumps([__version__, parts], default=of_array).encode()).hexdigest()
+
+
+def read_cached(kind: str, key: str) -> Any:
+    """What ``write_cached`` stored, or None."""
+    try:
+        return json.loads((store_dir() / kind / f'{key}.json').read_bytes())
+    except (FileNotFoundError, ValueError):
+        return None
+
+
+def write_cached(kind: str, key: str, value: Any) -> None:
+    write_text(store_dir() / kind / f'{key}.json', json.dumps(value, allow_nan=False))
+
+
+def features_path(fingerprint: str, shard_key: str) -> Path:
+    return store_dir() / 'features' / fingerprint[:32] / f'{shard_key[:32]}.npy'
+
+
+def write_features(path: Path, features: np.ndarray) -> None:
+    with atomic_path(path) as partial:
+        np.save(partial, features)
+
+
+class StoredFeatures:
+    """Several files of features as one matrix. Only the rows asked for are in memory."""
+
+    def __init__(self, paths: Sequence[Path], counts: Sequence[int]) -> None:
+        self._paths = paths
+        self._starts = np.cumsum([0, *counts])
+        self.shape = (int(self._starts[-1]), self._open(0).shape[1])
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        first = int(np.searchsorted(self._starts, rows.start, side='right')) - 1
+        stop = int(np.searchsorted(self._starts, rows.stop))
+        # Each piece is copied at once: a mapped file holds a descriptor, and there may be hundreds.
+        pieces = [
+            np.array(self._open(index)[max(rows.start - start, 0) : rows.stop - start])
+            for index, start in zip(range(first, stop), self._starts[first:], strict=False)
+        ]
+        return np.concatenate(pieces)
+
+    def _open(self, index: int) -> np.ndarray:
+        return np.load(self._paths[index], mmap_mode='r')
