@@ -49,8 +49,8 @@ class Pyramid:
         """Table rows and their weights for each output cell, both (n, size^2, (2 * ratio)^2)."""
         corners = boxes.detach().float() / self.strides[levels, None] - 0.5
         height, width = self.shapes[levels].unbind(1)
-        y, y_weights = _axis_taps(corners[:, 1], corners[:, 3], height, size, ratio)
-        x, x_weights = _axis_taps(corners[:, 0], corners[:, 2], width, size, ratio)
+        y, y_weights = axis_taps(corners[:, 1], corners[:, 3], height, size, ratio)
+        x, x_weights = axis_taps(corners[:, 0], corners[:, 2], width, size, ratio)
         first = self.starts[levels] + image_index * height * width
         y = first[:, None, None] + y * width[:, None, None]
         rows = y[:, :, None, :, None] + x[:, None, :, None, :]
@@ -65,7 +65,7 @@ class Pyramid:
         return F.embedding_bag(rows, self.table, per_sample_weights=weights, mode='sum')
 
 
-def _axis_taps(
+def axis_taps(
     low: Tensor, high: Tensor, extent: Tensor, size: int, ratio: int
 ) -> tuple[Tensor, Tensor]:
     """Linear interpolation along one axis: indices and weights, both (n, size, 2 * ratio)."""

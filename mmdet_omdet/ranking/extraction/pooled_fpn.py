@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdet_omdet.ops.roi_pool import _axis_taps, roi_mean
+from mmdet_omdet.ops.roi_pool import axis_taps, roi_mean
 from mmdet_omdet.ops.separable_sums import separable_sums
 from mmdet_omdet.ranking.extraction.folding import folded, is_batch_norm
 from mmdet_omdet.ranking.extraction.levels import assign_levels
@@ -112,7 +112,7 @@ class PooledFPN:
 def _tap_weights(spans: Tensor, extent: int) -> Tensor:
     """(n, 3, extent): RoIAlign's weights along one axis, as each tap of the kernel sees them."""
     extents = torch.full((len(spans),), extent)
-    cells, weights = _axis_taps(spans[:, 0], spans[:, 1], extents, 1, _SAMPLES)
+    cells, weights = axis_taps(spans[:, 0], spans[:, 1], extents, 1, _SAMPLES)
     padded = spans.new_zeros(len(spans), extent + 2).scatter_add_(1, cells[:, 0] + 1, weights[:, 0])
     return padded.unfold(1, extent, 1).flip(1)
 
