@@ -100,7 +100,7 @@ def configure(cfg: Config, given: TrainOptions) -> None:
     cfg.tune = given.tune or cfg.get('tune', 'full')
     if cfg.tune == 'prompt':
         cfg.optim_wrapper.optimizer.update(lr=PROMPT_LEARNING_RATE, weight_decay=0.0)
-    if not start and (cfg.tune == 'prompt' or cfg.get('separately')):
+    if not start and (cfg.tune == 'prompt' or cfg.get('needs_start')):
         raise UserError('This run tunes a trained model. Name it with --from MODEL.pth.')
     _set_data(cfg, given, base)
     if given.batch_size:

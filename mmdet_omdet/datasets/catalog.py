@@ -55,27 +55,30 @@ def resolve_sources(
 def _expand(entry: str | dict, data_root: str, role: str) -> Iterator[dict[str, Any]]:
     if isinstance(entry, str):
         entry = {'name' if entry in catalog() else 'path': entry}
-    if 'path' in entry:
-        yield dict(entry)
-        return
     own = dict(entry)
-    name = own.pop('name', None)
-    if name not in catalog():
-        raise UserError(f'The data set {entry} needs a path, or a name from datasets.yaml.')
-    row = catalog()[name]
+    if 'path' in own:
+        yield own
+    elif own.get('name') in catalog():
+        rows = _rows(own.pop('name'), data_root, role)
+        yield from (row | own for row in rows)
+    else:
+        raise UserError(f'The data set {own} needs a path, or a name from datasets.yaml.')
+
+
+def _rows(entry: str | dict, data_root: str, role: str) -> Iterator[dict[str, Any]]:
+    row = catalog()[entry] if isinstance(entry, str) else entry
     if isinstance(row, list):
         for member in row:
-            yield from _expand(own | {'name': member}, data_root, role)
+            yield from _rows(member, data_root, role)
         return
     options = {key: value for key, value in row.items() if key not in ('train', 'test')}
-    options |= row.get(role, {})
+    options = {'name': entry} | options | row.get(role, {})
     options |= {key: str(Path(data_root, options[key])) for key in PATH_FIELDS if key in options}
     path = Path(options['path'])
     if path.name == '*' and (folders := sorted(p for p in path.parent.glob('*') if p.is_dir())):
-        for folder in folders:
-            yield options | {'path': str(folder), 'name': f'{name}/{folder.name}'} | own
+        yield from (options | dict(path=str(f), name=f'{entry}/{f.name}') for f in folders)
     else:
-        yield options | {'name': name} | own
+        yield options
 
 
 def _require_present(sources: list[Source]) -> None:

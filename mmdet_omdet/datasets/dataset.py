@@ -1,6 +1,6 @@
 """One mmdet data set for every format that the readers know."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ class OmDetDataset(BaseDataset):
 
     Args:
         pipeline: Starts with ``LoadRecord``, for which mmdet's two loaders may stand.
+        held_out: Images on which a model is measured, each with the name of its data set. Those
+            of other data sets are left out here.
         source: The fields of ``Source``.
 
     Attributes:
@@ -37,10 +39,12 @@ class OmDetDataset(BaseDataset):
         pipeline: Sequence[dict] = (),
         test_mode: bool = False,
         lazy_init: bool = False,
+        held_out: Mapping[str, str] | None = None,
         **source: Any,
     ) -> None:
         self.source = Source(**source)
         self.name = self.source.name or open_data(self.source.path, self.source.images).name
+        self._held_out = held_out or {}
         steps = [
             dict(type='LoadRecord') if step['type'] == 'LoadImageFromFile' else step
             for step in pipeline
@@ -52,12 +56,15 @@ class OmDetDataset(BaseDataset):
     def load_data_list(self) -> list[dict]:
         """Read the split, and tell the user of its problems."""
         split = read_source(self.source)
-        records = split.records
+        records = [r for r in split.records if self._held_out.get(r.image, self.name) == self.name]
+        problems, self._held_out = list(split.problems), {}
+        if shared := len(split.records) - len(records):
+            problems.append(f'Not trained on, as another data set holds them out: {shared} images.')
         grounding = any(record.caption is not None for record in records)
         if grounding and self.test_mode:
             records = [record for record in records if not record.ignored.all()]
         if is_main_process():
-            for problem in split.problems:
+            for problem in problems:
                 note(f'{self.name}: {problem}')
         if all(record.ignored.all() for record in records):
             raise UserError(

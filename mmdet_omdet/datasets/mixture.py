@@ -2,7 +2,7 @@
 
 import bisect
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -22,6 +22,7 @@ class OmDetMixture(ConcatDataset):
     """Data sets of any formats and vocabularies behind one pipeline.
 
     Args:
+        held_out: See ``OmDetDataset``.
         selection: The arguments of ``resolve_sources``.
     """
 
@@ -32,6 +33,7 @@ class OmDetMixture(ConcatDataset):
         pipeline: Sequence[dict] = (),
         test_mode: bool = False,
         lazy_init: bool = False,
+        held_out: Mapping[str, str] | None = None,
         **selection: Any,
     ) -> None:
         self.metainfo: dict[str, Any] = {}
@@ -39,7 +41,7 @@ class OmDetMixture(ConcatDataset):
             return
         resolved = resolve_sources(**selection)
         parts = [
-            OmDetDataset(pipeline, test_mode, **asdict(source))
+            OmDetDataset(pipeline, test_mode, held_out=held_out, **asdict(source))
             for source in progress(resolved, 'Reading data sets')
         ]
         super().__init__(parts)

@@ -21,11 +21,12 @@ def read_source(source: Source) -> Split:
     elif source.split in ('auto-val', 'auto-test'):
         split = data.read_held_out(prefer=source.split.removeprefix('auto-'))
     else:
-        split = data.read(data.splits[0] if source.split == 'all' else source.split)
-    if source.classes is not None:
-        if unknown := sorted(set(source.classes) - set(split.classes)):
-            raise UserError(f'{source.path} has no class {unknown}. Check the option "classes".')
-        split = _with_classes(split, source.classes)
+        whole = source.split == 'all' and len(data.splits) == 1
+        split = data.read(data.splits[0] if whole else source.split)
+    if named := set(source.classes or ()).union(*source.groups.values()):
+        if unknown := sorted(named - set(split.classes)):
+            raise UserError(f'{source.path} has no class {unknown}. Check "classes" and "groups".')
+        split = _with_classes(split, sorted(named))
     if source.frequencies is not None:
         wanted = [name for name, rate in split.frequency.items() if rate in source.frequencies]
         split = _with_classes(split, wanted)
@@ -55,6 +56,7 @@ def _with_classes(split: Split, classes: Sequence[str]) -> Split:
             ignored=record.ignored[keep],
             crowd=record.crowd[keep],
             areas=record.areas[keep],
+            mentions=None if record.mentions is None else record.mentions[keep],
             negatives=None if record.negatives is None else kept(record.negatives),
             not_exhaustive=kept(record.not_exhaustive),
         )

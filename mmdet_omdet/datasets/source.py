@@ -11,13 +11,14 @@ class Source:
     Attributes:
         path: Its folder or annotation file.
         name: What results call it; by default after the path.
-        split: A split's name, or 'auto-train', 'auto-val' or 'auto-test'.
+        split: A split's name; 'all' for a file that is one split; or 'auto-train', 'auto-val' or
+            'auto-test', which never overlap.
         images: The folder of its images, if they are kept elsewhere.
         weight: Its share of a mixture's samples, relative to the other weights.
         phrases: For some class names, what the text tower is told instead; a map or pairs.
         classes: Use only these classes.
         frequencies: Use only the classes of these LVIS frequencies, such as 'cf'.
-        groups: Named lists of classes, for each of which AP is also reported.
+        groups: Named lists of classes: only these are used, and AP is also given for each list.
         without_coco: Visual Genome's image table. Images that it traces to COCO are left out.
         shots: Use only a few images, chosen by ``seed``, with each class in this many of them.
     """

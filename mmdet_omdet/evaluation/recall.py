@@ -18,8 +18,10 @@ def grounding_recall(results: Sequence[ImageResult]) -> dict[str, float]:
         record = result.record
         order = np.argsort(-result.scores, kind='stable')
         boxes, labels = result.boxes[order], result.labels[order]
-        for phrase in np.unique(record.labels[~record.ignored]):
-            truth = record.boxes[(record.labels == phrase) & ~record.ignored]
+        mentions = record.labels if record.mentions is None else record.mentions
+        for mention in np.unique(mentions[~record.ignored]):
+            own = (mentions == mention) & ~record.ignored
+            truth, phrase = record.boxes[own], record.labels[own][0]
             hits = (bbox_overlaps(boxes[labels == phrase], truth) >= MIN_IOU).any(1)
             first_hits.append(hits.argmax() if hits.any() else np.inf)
     return {f'R@{rank}': float(np.mean(np.array(first_hits) < rank)) for rank in RANKS}

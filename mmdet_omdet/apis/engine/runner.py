@@ -58,6 +58,7 @@ class OmDetRunner(Runner):
 
     def train(self) -> nn.Module:
         """Prepare the weights, labels and tuning mode, then train."""
+        self._keep_held_out_images_apart()
         super()._init_model_weights()
         progress = Path(self.work_dir, PROGRESS_FILE)
         resuming = self._resume and progress.exists()
@@ -78,6 +79,16 @@ class OmDetRunner(Runner):
         self._resumed = checkpoint if resuming else {}
         del checkpoint
         return super().train()
+
+    def _keep_held_out_images_apart(self) -> None:
+        """Data sets may share images, as COCO and LVIS do, and divide them differently."""
+        loader = self._train_dataloader
+        if self.val_loop is None or loader['dataset']['type'] != 'OmDetMixture':
+            return
+        dataset = self.val_dataloader.dataset
+        infos = map(dataset.get_data_info, range(len(dataset)))
+        held_out = {info['img_path']: info.get('data_set') for info in infos}
+        self._train_dataloader = dict(loader, dataset=dict(loader['dataset'], held_out=held_out))
 
     def _init_model_weights(self) -> None:
         """Already done when ``Runner.train`` asks for it."""
