@@ -1,0 +1,56 @@
+"""Both jobs in a few minutes: rank the hub zoo, train omdet_nano, and detect."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+
+from mmdet_omdet.apis import demo_data
+from mmdet_omdet.apis.inferencer import OmDetInferencer
+from mmdet_omdet.apis.pictures import draw_detections, save_picture, side_by_side
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import open_data
+
+RANKED_IMAGES = 48
+PICTURE_SIDE = 480
+SCORE_THRESHOLD = 0.4
+
+
+class Demo:
+    """What the demo works on: generated data, or the user's.
+
+    Attributes:
+        data: The data sets to train on. The first is also ranked.
+        label_lists: Two things to ask of ``example``, an image that is not trained on.
+        size, minutes: Of the images, and of the training.
+    """
+
+    def __init__(self, out: Path, own_data: Path | None = None) -> None:
+        self.label_lists: list[Sequence[str]]
+        if own_data is None:
+            *self.data, self.example = demo_data.write_demo_data(out / 'data')
+            self.label_lists = [demo_data.SHAPE_LABELS, demo_data.COLOUR_LABELS]
+            self.size, self.minutes = demo_data.SIDE, 1.5
+            return
+        if out.resolve().is_relative_to(own_data.resolve()):
+            raise UserError(f'The results would land inside the data set, in {out}. Give --out.')
+        split = open_data(own_data).read_held_out()
+        record = max(split.records, key=lambda record: len(set(record.labels[~record.ignored])))
+        present = [split.classes[label] for label in sorted(set(record.labels[~record.ignored]))]
+        self.data, self.example = [own_data], Path(record.image)
+        # With a single class, the second list asks for something that was never taught.
+        self.label_lists = [present[::2], present[1::2] or ['umbrella']]
+        self.size, self.minutes = 320, 3.0
+
+    def draw(self, model: Path, path: Path) -> None:
+        """Draw the example as detected under each label list."""
+        inferencer = OmDetInferencer(model)
+        pictures = []
+        for result in inferencer.stream(inferencer.requests([self.example] * 2, self.label_lists)):
+            found = result.sample.pred_instances
+            scale = PICTURE_SIDE / max(result.pixels.shape[:2])
+            found.bboxes = found.bboxes * scale
+            pixels = cv2.resize(result.pixels, None, fx=scale, fy=scale)
+            pictures.append(draw_detections(pixels, found[found.scores >= SCORE_THRESHOLD]))
+        titles = [f'find: {", ".join(labels)}' for labels in self.label_lists]
+        save_picture(side_by_side(pictures, titles), path)

@@ -1,0 +1,44 @@
+"""``omdet demo``."""
+
+import argparse
+from pathlib import Path
+
+from mmdet_omdet.cli.figures import print_figures
+from mmdet_omdet.cli.options import positive
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """Declare the arguments."""
+    add = parser.add_argument
+    add('--data', type=lambda text: Path(text).expanduser(), metavar='PATH', help='your own data')
+    add('--out', type=Path, metavar='DIR', help='default: a new folder in work_dirs')
+    add('--minutes', type=positive(float), metavar='N', help='how long to train')
+
+
+def run(args: argparse.Namespace) -> None:
+    """Take the three steps, showing the result of each."""
+    from mmdet_omdet.apis.demo import RANKED_IMAGES, Demo
+    from mmdet_omdet.apis.rank import rank
+    from mmdet_omdet.apis.train import train
+    from mmdet_omdet.apis.work_dir import default_work_dir
+    from mmdet_omdet.ranking.output.table import format_ranking
+
+    out = args.out or default_work_dir('demo', resume=False)
+    demo = Demo(out, args.data)
+    minutes = args.minutes or demo.minutes
+
+    print(f'1/3 Ranking the hub zoo on {demo.data[0]}', flush=True)
+    quickly = dict(max_images=RANKED_IMAGES, image_size=demo.size)
+    print(format_ranking(rank(demo.data[0], zoo='hub', out=out / 'rank', **quickly)))
+
+    print(f'\n2/3 Training omdet_nano for {minutes:g} minutes', flush=True)
+    trained = train(
+        'omdet_nano', data=demo.data, size=demo.size, minutes=minutes, work_dir=out / 'train'
+    )
+    print_figures(trained.metrics)
+
+    print('\n3/3 Detecting under two label lists', flush=True)
+    demo.draw(trained.work_dir, out / 'two_label_lists.png')
+    print(f'The picture: {out / "two_label_lists.png"}')
+    print(f'The ranking: {out / "rank" / "report.html"}')
+    print(f'Try: omdet detect {trained.work_dir} IMAGE --labels NAME...')
