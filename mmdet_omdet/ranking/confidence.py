@@ -37,7 +37,8 @@ def det_logme(u_logme: np.ndarray, iou_logme: np.ndarray, mu: float) -> np.ndarr
         behind[behind < TIE] = 0
         return 1 - behind / np.maximum(behind.max(axis=-1, keepdims=True), TIE)
 
-    return scaled(u_logme) + mu * scaled(iou_logme)
+    # Sums that are equal but for rounding must tie.
+    return (scaled(u_logme) + mu * scaled(iou_logme)).round(10)
 
 
 def confidence(

@@ -91,7 +91,9 @@ def _data(data: TrainingData) -> dict[str, Any]:
             *([dict(type='TextSafeFlip', prob=0.5)] if training else []),
             dict(type='PackDetInputs'),
         ]
-        source = dict(path=data.path, images=data.images, split=split, classes=data.classes)
+        source: dict[str, Any] = dict(path=data.path, images=data.images, split=split)
+        if training:
+            source['classes'] = data.classes
         return dict(
             batch_size=BATCH_SIZE if training else 1,
             num_workers=2,
@@ -99,12 +101,14 @@ def _data(data: TrainingData) -> dict[str, Any]:
             dataset=dict(type='OmDetDataset', **source, pipeline=pipeline, test_mode=not training),
         )
 
+    # The metric matches classes by name, since another split may list them differently.
+    metric = dict(type='OmDetMetric', classes=data.classes)
     return dict(
         train_dataloader=loader('auto-train'),
         val_dataloader=loader('auto-val'),
         test_dataloader=loader('auto-test'),
-        val_evaluator=dict(type='OmDetMetric'),
-        test_evaluator=dict(type='OmDetMetric'),
+        val_evaluator=metric,
+        test_evaluator=metric,
     )
 
 

@@ -1,0 +1,23 @@
+import pytest
+import torch
+
+from mmdet_omdet.ranking.finetuning.pyramid import PretrainedPyramid
+
+
+@pytest.mark.parametrize(
+    'name',
+    [
+        'facebook/detr-resnet-50',
+        'microsoft/swin-tiny-patch4-window7-224',
+        'google/owlvit-base-patch32',
+    ],
+)
+def test_a_hub_model_gives_five_levels_and_gets_gradients(name):
+    pyramid = PretrainedPyramid(hf=name).train()
+    levels = pyramid(torch.randn(2, 3, 64, 96))
+    sizes = [(16, 24), (8, 12), (4, 6), (2, 3), (1, 2)]
+    assert [level.shape for level in levels] == [(2, 256, *size) for size in sizes]
+    levels[0].square().mean().backward()
+    reached = [weight for weight in pyramid.pretrained.parameters() if weight.grad is not None]
+    assert sum(weight.numel() for weight in reached) > 20e6
+    assert not any(module.training for module in pyramid.pretrained.modules())

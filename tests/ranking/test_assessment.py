@@ -1,0 +1,45 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.objects import as_objects, make_objects
+
+from mmdet_omdet.ranking import iou_logme, u_logme
+from mmdet_omdet.ranking.assessment import Cost, assess, read_assessment
+from mmdet_omdet.ranking.sample import Sample, Shard
+from mmdet_omdet.ranking.store import features_path, write_features
+
+
+def stored_sample(features, boxes, labels, shard_rows):
+    shards = []
+    for start in range(0, len(features), shard_rows):
+        rows = features[start : start + shard_rows].astype(np.float32)
+        shards.append(Shard([], None, len(rows), f'{len(features)}-{start}'))
+        write_features(features_path('model', shards[-1].key), rows)
+    bounds = [len(features) * group // 4 for group in range(5)]
+    sample = Sample(shards, as_objects(boxes, labels), [], np.ones((4, 2)), 4, bounds, 'sample')
+    Cost(features.shape[1], 1, 1.0).write('model', sample)
+    return sample
+
+
+@pytest.mark.parametrize(('count', 'channels', 'shard_rows'), [(9000, 6, 333), (20, 50, 7)])
+def test_stored_features_score_as_one_array(count, channels, shard_rows):
+    data = make_objects(count, channels)
+    sample = stored_sample(*data, shard_rows)
+    assert read_assessment('model', sample, with_knas=False) is None
+    result = assess('model', sample, with_knas=False)
+    assert result.scores['u_logme'] == pytest.approx(u_logme(*data), abs=1e-5)
+    assert result.scores['iou_logme'] == pytest.approx(iou_logme(*data), abs=1e-5)
+    assert read_assessment('model', sample, with_knas=False) == result
+    assert read_assessment('model', sample, with_knas=True) is None
+
+
+def test_memory_does_not_grow_with_the_objects():
+    peaks = []
+    for count in (20_000, 200_000):
+        sample = stored_sample(*make_objects(count, 32), shard_rows=1000)
+        tracemalloc.start()
+        assess('model', sample, with_knas=False)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.1 * peaks[0]

@@ -1,0 +1,23 @@
+from mmdet_omdet.ranking.estimate import Estimate
+
+
+def test_the_time_is_told_once_after_the_first_batches(capsys):
+    estimate = Estimate({'a': 6002, 'b': 6002, 'later': 6000, 'broken': 6000}, images=6000)
+    estimate.drop('broken')
+    estimate.loaded('a', gflops=100, seconds=9)
+    estimate.loaded('b', gflops=300, seconds=0)
+    estimate.ran(['a', 'b'], 1, seconds=30)  # Warming up must not count.
+    assert not capsys.readouterr().err
+    estimate.ran(['a', 'b'], 1, seconds=4)
+    estimate.ran(['a', 'b'], 1, seconds=4)
+    (message,) = capsys.readouterr().err.splitlines()
+    assert 'about 10.0 h more' in message
+    assert '--max-images 500 instead of 6,000: about 50 min' in message
+
+
+def test_a_short_run_is_not_announced(capsys):
+    estimate = Estimate({'a': 4}, images=4)
+    estimate.loaded('a', gflops=1, seconds=1)
+    for _ in range(4):
+        estimate.ran(['a'], 1, seconds=3)
+    assert not capsys.readouterr().err

@@ -1,0 +1,26 @@
+"""Rankings of made-up assessments, for testing what comes after the scores."""
+
+import numpy as np
+
+from mmdet_omdet.ranking.assessment import Assessment, Cost
+from mmdet_omdet.ranking.result import TargetSummary
+from mmdet_omdet.ranking.standings import ABLATIONS, standings
+from mmdet_omdet.ranking.zoo import ZooEntry
+
+
+def make_ranking(qualities, noise=1e-3, target='target', skipped=(), mu=1.0, images=10):
+    """Each score of a model, given by name or ``ZooEntry``, is its quality in 0..1."""
+    assessed = []
+    for index, (entry, quality) in enumerate(qualities.items()):
+        names = ('logme', 'u_logme', 'iou_logme')
+        errors = np.random.default_rng(round(quality * 1e6)).normal(0, noise, images)
+        scores = dict.fromkeys((*names, *ABLATIONS), quality)
+        subsamples = dict.fromkeys(names, (quality + errors).tolist()) if images > 1 else {}
+        cost = Cost(8, 10**6 * (index + 1), 10.0 * (index + 1))
+        entry = ZooEntry(entry) if isinstance(entry, str) else entry
+        assessed.append((entry, Assessment(cost, scores, subsamples)))
+    sizes = {'0 to 8': 50}
+    summary = TargetSummary(
+        target, 'COCO', 'train', images, 99, 50, '64x64', (64, 64), {target: 50}, sizes, [target]
+    )
+    return standings(assessed, list(skipped), summary, mu)
