@@ -27,22 +27,14 @@ class FusedConv:
     """``relu(conv(maps) + residual)``, on the device and in the type of ``weight``."""
 
     def __init__(self, weight: Tensor, bias: Tensor, geometry: Geometry, relu: bool) -> None:
+        # Not packed ahead: the packing depends on the image size, and a wrong one is 4x slower.
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.geometry, self.relu = bias, geometry, relu
-        self._onednn_geometry = (
-            geometry.padding,
-            geometry.stride,
-            geometry.dilation,
-            geometry.groups,
-        )
-        if _is_fusable(weight):
-            self.weight = torch.ops.mkldnn._reorder_convolution_weight(
-                self.weight, *self._onednn_geometry
-            )
+        self.is_fused = _is_fusable(weight)
 
     def __call__(self, maps: Tensor, residual: Tensor | None = None) -> Tensor:
         """The result may overwrite ``residual``: fresh memory costs more than a 1x1 kernel."""
-        if self.weight.is_mkldnn:
+        if self.is_fused:
             return self._onednn(maps, residual)
         shape = self.geometry
         maps = F.conv2d(
@@ -53,8 +45,17 @@ class FusedConv:
         return maps.relu_() if self.relu else maps
 
     def _onednn(self, maps: Tensor, residual: Tensor | None) -> Tensor:
-        arguments = (maps, self.weight, self.bias, *self._onednn_geometry)
-        activation = ('relu' if self.relu else 'none', [], '')
+        shape = self.geometry
+        arguments = (
+            maps,
+            self.weight,
+            self.bias,
+            shape.padding,
+            shape.stride,
+            shape.dilation,
+            shape.groups,
+        )
+        activation: tuple[object, ...] = ('relu' if self.relu else 'none', [], '')
         if residual is None:
             return torch.ops.mkldnn._convolution_pointwise(*arguments, *activation)
         return torch.ops.mkldnn._convolution_pointwise_.binary(

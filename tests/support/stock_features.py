@@ -31,8 +31,9 @@ def pool(maps, strides, boxes):
     for level, stride in enumerate(strides):
         own = levels == level
         if own.any():
-            cells = roi_align(maps[level].contiguous(), rois[own], 7, 1 / stride, 2, 'avg', True)
-            features[own] = cells.mean((2, 3))
+            source = maps[level].contiguous()
+            cells = roi_align(source, rois[own].to(source), 7, 1 / stride, 2, 'avg', True)
+            features[own] = cells.mean((2, 3)).cpu()
     return features
 
 
