@@ -11,7 +11,7 @@ import numpy as np
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource, Record, Split
 from mmdet_omdet.formats.annotations import listed
-from mmdet_omdet.formats.split_names import role_of
+from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
 
 SIZE_EDGES = (8, 16, 32, 64, 128, 256, 512)
@@ -87,7 +87,7 @@ def _joined(arrays: Iterable[np.ndarray], empty: np.ndarray) -> np.ndarray:
 
 def _identical_images(splits: Sequence[Split]) -> list[str]:
     """Images with the same bytes in two splits that should have none in common."""
-    pairs = [(first, second) for first, second in combinations(splits, 2) if _apart(first, second)]
+    pairs = [pair for pair in combinations(splits, 2) if differ(*(role_of(s.name) for s in pair))]
     # Only files that agree in size and dimensions with one of another split need reading.
     by_look: dict[str, dict[tuple[int, ...], list[str]]] = {}
     for split in {split.name: split for pair in pairs for split in pair}.values():
@@ -114,12 +114,6 @@ def _identical_images(splits: Sequence[Split]) -> list[str]:
             what = f'Identical images in {first.name} and {second.name}'
             problems.append(listed(what, twins, len(twins)))
     return problems
-
-
-def _apart(first: Split, second: Split) -> bool:
-    """By custom trainval holds train and val, and minival is a part of val."""
-    ours, theirs = sorted((role_of(first.name) or '', role_of(second.name) or ''), key=len)
-    return bool(ours) and ours not in theirs
 
 
 def _look_of(record: Record) -> tuple[int, ...]:

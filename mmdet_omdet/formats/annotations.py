@@ -94,7 +94,7 @@ class Collector:
     def finish(self, classes: Sequence[str] = ()) -> Annotations:
         """The classes are those given and then, sorted, any others that were met."""
         classes = (*classes, *sorted({name for name in self._names if name} - set(classes)))
-        label_of = {None: ANY_CLASS, **{name: label for label, name in enumerate(classes)}}
+        label_of = {name: label for label, name in enumerate(classes)}
         rows = np.array(self._rows, np.float64).reshape(-1, 9)
         has_captions = any(image.caption is not None for image in self.images)
         return Annotations(
@@ -102,7 +102,9 @@ class Collector:
             self.images,
             owners=rows[:, 4].astype(np.int64),
             boxes=rows[:, :4],
-            labels=np.array([label_of[name] for name in self._names], np.int64),
+            labels=np.array(
+                [label_of[name] if name else ANY_CLASS for name in self._names], np.int64
+            ),
             ignored=rows[:, 5] > 0,
             crowd=rows[:, 6] > 0,
             areas=rows[:, 7],

@@ -1,6 +1,7 @@
 """Hold a reader's annotations against the image files, and make the records."""
 
 import os
+from collections import Counter
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed
 from mmdet_omdet.formats.frames import reframe
 from mmdet_omdet.formats.image_headers import Header, read_headers
 from mmdet_omdet.formats.records import Record, Split
+from mmdet_omdet.formats.split_names import differ, is_split_name, role_of
 
 _NO_HEADER = Header(0, 0)
 _LARGEST = 1e9
@@ -18,6 +20,7 @@ def assemble(name: str, annotations: Annotations) -> Split:
     entries = annotations.images
     problems = list(annotations.problems)
     stored = _check_images(entries, problems)
+    problems += _doubtful_matches(name, entries)
     usable = stored[:, 0] > 0
     upright = np.where(stored[:, 2:] >= 5, stored[:, 1::-1], stored[:, :2]).astype(np.float64)
     declared = _bounded(np.array([(entry.width, entry.height) for entry in entries]).reshape(-1, 2))
@@ -97,6 +100,22 @@ def _check_images(entries: list[ImageEntry], problems: list[str]) -> np.ndarray:
         header_of.update(dict.fromkeys(corrupt, _NO_HEADER))
     headers = [header_of[entry.path] if entry.path else _NO_HEADER for entry in entries]
     return np.array([*map(tuple, headers)], np.int64).reshape(-1, 3)
+
+
+def _doubtful_matches(split: str, entries: list[ImageEntry]) -> list[str]:
+    problems = []
+    uses = Counter(entry.path for entry in entries if entry.caption is None)
+    if repeated := [os.path.basename(path) for path, count in uses.items() if path and count > 1]:
+        problems.append(listed('Images that are listed more than once', repeated))
+    role = role_of(split)
+    samples = {entry.path.rpartition(os.sep)[0]: entry.name for entry in entries if entry.path}
+    for folder, written in samples.items() if role else ():
+        name = os.path.basename(folder)
+        if is_split_name(name) and name not in written and differ(role, role_of(name)):
+            problems.append(
+                f'Images of {split} were found in {folder}. Check that they are its own.'
+            )
+    return problems
 
 
 def _records(

@@ -62,6 +62,11 @@ def list_tree(roots: Iterable[Path]) -> dict[str, Listing]:
     return tree
 
 
+def images_in(folder: str) -> list[str]:
+    """The names of the images directly in a folder."""
+    return sorted(name for name in os.listdir(folder) if name[0] != '.' and kind_of(name) == IMAGE)
+
+
 def paths_in(listing: Listing) -> list[str]:
     return [folder + os.sep + name for folder in sorted(listing) for name in listing[folder]]
 

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.folders import IMAGE_SUFFIXES, Listing, parts_of
-from mmdet_omdet.formats.split_names import role_of
+from mmdet_omdet.formats.annotations import ImageEntry
+from mmdet_omdet.formats.folders import IMAGE_SUFFIXES, Listing, images_in, parts_of
+from mmdet_omdet.formats.split_names import differ, role_of
 
 IMAGE_FOLDER = re.compile(
     r'([a-z0-9]+[-_])?((jpeg)?images?|imgs?|leftimg8bit)([-_](png|train|val|test|trainvaltest))?',
@@ -28,29 +29,45 @@ def key_of(file_name: str) -> str:
     return stem if suffix in IMAGE_SUFFIXES else name
 
 
+def pair_in_folder(entries: Sequence[ImageEntry], folder: str) -> bool:
+    """Set the entries' paths if most of their images are in the folder, each name only once."""
+    names = images_in(folder)
+    by_key = {key_of(name): name for name in names}
+    # The stem of photo.png.jpg ends in a suffix, and so may the stem of its label file.
+    found = [by_key.get(key_of(e.name + '.jpg')) or by_key.get(key_of(e.name)) for e in entries]
+    if len(by_key) < len(names) or 2 * found.count(None) > len(found):
+        return False
+    for entry, name in zip(entries, found, strict=True):
+        entry.path = name and folder + os.sep + name
+    return True
+
+
 class ImageIndex:
     """The images below ``root``, by name."""
 
     def __init__(self, root: Path, listing: Listing) -> None:
-        self.root = root
-        self.listing = {
+        self._root = root
+        self._listing = {
             folder: names
             for folder, names in listing.items()
             if not _MASK_FOLDER.fullmatch(os.path.basename(folder))
         }
-        self._folder_keys = {folder: [*map(key_of, parts_of(folder))] for folder in self.listing}
+        self._folder_keys = {folder: [*map(key_of, parts_of(folder))] for folder in self._listing}
         self._files: dict[str, list[tuple[str, str]]] = {}
-        for folder, names in self.listing.items():
+        for folder, names in self._listing.items():
             for name in names:
                 self._files.setdefault(key_of(name), []).append((folder, name))
-        self._names_are_unique = len(self._files) == sum(map(len, self.listing.values()))
+        self._names_are_unique = len(self._files) == sum(map(len, self._listing.values()))
         self._by_parent: dict[str, dict[str, list[tuple[str, str]]]] = {}
 
-    def find(self, names: Sequence[str], near: str, role: str | None) -> list[str | None]:
+    def find(
+        self, names: Sequence[str], near: str, role: str | None, is_fenced: bool
+    ) -> list[str | None]:
         """The file of each name, for annotations in the folder ``near`` of a split of ``role``.
 
         Where names repeat between folders, a missing image must not be replaced by its namesake.
         So folders that a name spells out come first, then those of its own split, then the nearest.
+        Annotations within a split's own folder (``is_fenced``) never take another split's images.
         """
         parts = [
             parts_of(name) or [''] if '/' in name or '\\' in name else [name.strip()]
@@ -66,10 +83,12 @@ class ImageIndex:
         ]
         for i in loose:
             options[i] = self._files.get(key_of(parts[i][-1]), [])
+        ranks = self._rank_folders(near, role)
+        for i in loose if is_fenced else ():
+            options[i] = [file for file in options[i] if ranks[file[0]][0]]
         if self._names_are_unique:
             found = [os.sep.join(files[0]) if files else None for files in options]
         else:
-            ranks = self._rank_folders(near, role)
             _keep_usual_folders(options, loose, ranks)
             found = [
                 self._best(path, files, ranks) if files else None
@@ -98,10 +117,10 @@ class ImageIndex:
         here = [*map(key_of, parts_of(near))]
         ranks: dict[str, tuple[int, ...]] = {}
         for folder, keys in self._folder_keys.items():
-            inner = keys[len(self.root.parts) - 1 :]
+            inner = keys[len(self._root.parts) - 1 :]
             own = role_of('/'.join(inner))
             ranks[folder] = (
-                not (role and own and own not in role and role not in own),
+                not differ(role, own),
                 _shared(keys, here),
                 own == role,
                 # labels/batch2 goes with images/batch2.

@@ -55,7 +55,7 @@ def check_image(path: str) -> Header | str:
     try:
         with open(path, 'rb') as file:
             if file.read(8) == PNG_SIGNATURE:
-                return png_header(PNG_SIGNATURE + file.read(), verify=True)
+                return split_png(PNG_SIGNATURE + file.read(), verify=True)[0]
         with open_image(path) as image:
             size = image.size
             image.draft('L', (1, 1))
@@ -84,7 +84,7 @@ def reason_for(error: Exception) -> str:
 
 
 def orientation_in(exif: Image.Exif) -> int:
-    value = exif.get(ORIENTATION_TAG)
+    value = exif.get(ORIENTATION_TAG, 1)
     return int(value) if value in range(1, 9) else 1
 
 
@@ -156,24 +156,26 @@ def jpeg_header(data: bytes, read: Callable[[int, int], bytes]) -> Header | None
     return None
 
 
-def png_header(data: bytes, verify: bool = False) -> Header:
-    """Walk the chunks of a whole PNG file. Raises one of ``DECODING_ERRORS`` if it is broken."""
-    view, at, orientation = memoryview(data), 8, 1
-    while True:
+def split_png(data: bytes, verify: bool = False) -> tuple[Header, list[memoryview]]:
+    """The header, and the parts of the file that hold its pixels.
+
+    Decoding those alone spares the user libpng's warnings about colour profiles and the like.
+    Raises one of ``DECODING_ERRORS`` if the file is broken.
+    """
+    view, at, orientation, kind = memoryview(data), 8, 1, b''
+    parts = [view[:8]]
+    while kind != b'IEND':
         length, kind = struct.unpack('>I4s', data[at : at + 8].ljust(8))
         end = at + 8 + length
-        if end + 4 > len(data):
+        if end + 4 > len(data) or not kind.isalpha():
             raise ValueError('image file is truncated')
-        # Decoders pass over a damaged chunk that is optional, which its lower-case name shows.
-        if verify and kind[:1].isupper():
-            (checksum,) = struct.unpack_from('>I', data, end)
-            if zlib.crc32(view[at + 4 : end]) != checksum:
-                raise ValueError('wrong checksum')
-        if kind == b'IEND':
-            break
         if kind == b'eXIf':
             orientation = _orientation(data[at + 8 : end])
+        elif kind[:1].isupper():
+            if verify and zlib.crc32(view[at + 4 : end]).to_bytes(4, 'big') != data[end : end + 4]:
+                raise ValueError('wrong checksum')
+            parts.append(view[at : end + 4])
         at = end + 4
     width, height = struct.unpack_from('>II', data, 16)
     _check_size(width, height)
-    return Header(width, height, orientation)
+    return Header(width, height, orientation), parts

@@ -52,7 +52,8 @@ def _decode(data: bytes) -> tuple[np.ndarray, int]:
     """Grey or BGR pixels at their own depth, and the orientation still to be applied."""
     header = None
     if data.startswith(headers.PNG_SIGNATURE):
-        header = headers.png_header(data)
+        header, parts = headers.split_png(data)
+        data = b''.join(parts)
     elif data.endswith(b'\xff\xd9'):
         header = headers.jpeg_header(data, lambda at, size: data[at : at + size])
     if header:

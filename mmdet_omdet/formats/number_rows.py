@@ -44,15 +44,20 @@ def numbers_in(path: str, line: int, fields: Sequence[str]) -> list[float]:
 
 def rows_of(path: str) -> Iterator[tuple[int, list[float]]]:
     """Each row with its line number. Comments, and a title or header above, are passed over."""
-    at_top = True
+    headings: list[tuple[int, list[str]]] = []
+    has_rows = False
     for line, text in read_lines(path):
         fields = fields_of(text)
         if not fields or text.startswith('#'):
             continue
-        if at_top and line <= 5 and _is_heading(fields):
+        if not has_rows and len(headings) < 4 and _is_heading(fields):
+            headings.append((line, fields))
             continue
-        at_top = False
+        has_rows = True
         yield line, numbers_in(path, line, fields)
+    # Words with neither rows nor column names below them are no title, but a damaged file.
+    if headings and not has_rows and len(headings[-1][1]) < 5:
+        numbers_in(path, *headings[0])
 
 
 def _is_heading(fields: list[str]) -> bool:
@@ -85,7 +90,8 @@ def _read_clean(paths: Sequence[str], width: int) -> tuple[np.ndarray, list[int]
     if not lines:
         return None
     try:
-        table = np.loadtxt(lines, delimiter=',' if b',' in lines[0] else None, ndmin=2)
+        delimiter = ',' if b',' in lines[0] else None
+        table = np.loadtxt(lines, comments=None, delimiter=delimiter, ndmin=2)
     except ValueError:
         return None
     is_clean = table.shape == (len(lines), width) and np.isfinite(table).all()

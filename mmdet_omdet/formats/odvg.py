@@ -1,6 +1,7 @@
 """ODVG: JSON Lines with the detection or grounding labels of one image on each line."""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -105,7 +106,7 @@ def _add_regions(collector: Collector, grounding: _Grounding, where: str) -> Non
         phrase = phrase.strip() or phrase_at(grounding.caption, spans)
         # One box, or a list of them.
         numbers = [value for value in region.bbox if not isinstance(value, tuple)]
-        boxes = [box for box in region.bbox if isinstance(box, tuple)]
+        boxes: list[Sequence[float]] = [box for box in region.bbox if isinstance(box, tuple)]
         if not phrase or len(numbers) not in (0, 4):
             raise UserError(f'{where}: a region needs a phrase and x1, y1, x2, y2. Correct it.')
         mention = mentions.setdefault((phrase, spans), len(mentions))

@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout
 from mmdet_omdet.formats.folders import IMAGE, Listing, kind_of, list_tree, paths_in
-from mmdet_omdet.formats.image_finder import IMAGE_FOLDER, ImageIndex
+from mmdet_omdet.formats.image_finder import IMAGE_FOLDER, ImageIndex, pair_in_folder
 from mmdet_omdet.formats.split_names import WHOLE, in_order, is_split_name, role_of, split_in
 
 LEVELS_UP = 3
@@ -71,12 +71,34 @@ class Place:
         splits = {n: partial(read_split, n, files) for n, files in self.by_split(paths).items()}
         return Layout(format, paths, {**splits}) if paths else None
 
+    def pair(self, entries: Sequence[ImageEntry], folder: str) -> None:
+        """Set the paths of images that are named as their annotation files in ``folder`` are.
+
+        The usual places are tried first, so that thousands of folders need no search each.
+        """
+        for twin in self._twins(Path(folder)):
+            if os.path.isdir(twin) and pair_in_folder(entries, twin):
+                return
+        self.locate(entries, folder, self.split_of(folder))
+
+    def _twins(self, folder: Path) -> list[str]:
+        parts = folder.parts
+        if self.images:
+            tail = folder.relative_to(self.root).parts
+            return [os.path.join(self.images, *tail[i:]) for i in range(len(tail))]
+        named = [i for i, part in enumerate(parts) if _ANNOTATION_FOLDER.fullmatch(part)]
+        return [
+            os.path.join(*parts[:i], name, *parts[i + 1 :])
+            for i in named[-1:]
+            for name in ('images', 'JPEGImages')
+        ] + [str(folder)]
+
     def locate(self, entries: Sequence[ImageEntry], near: str, split: str | None) -> None:
         """Set the path of each image of annotations that lie in the folder ``near``."""
         names = list(dict.fromkeys(entry.name for entry in entries))
         best: list[str | None] = [None] * len(names)
-        for index in self.indexes():
-            found = index.find(names, near, role_of(split or ''))
+        for scope in self._scopes:
+            found = scope().find(names, near, role_of(split or ''), bool(self.split_of(near)))
             if found.count(None) < best.count(None):
                 best = found
             if 2 * best.count(None) <= len(names):
@@ -89,17 +111,13 @@ class Place:
         path = os.path.normpath(os.path.join(near, name.replace('\\', '/')))
         return path if self.images is None and os.path.isfile(path) else None
 
-    def indexes(self) -> Iterator[ImageIndex]:
-        """The places to look for images, nearest first. Each is listed when it is first needed."""
-        return (scope() for scope in self._scopes)
-
     @cached_property
     def _scopes(self) -> list[Callable[[], ImageIndex]]:
+        """The places to look for images, nearest first. Each is listed when first needed."""
         if self.images:
             return [cache(partial(_index, self.images, [self.images]))]
         scopes = [lambda: ImageIndex(self.root, self._tree.get(IMAGE, {}))]
-        below = self.upwards()
-        scopes += [partial(_beside, folder) for folder in below[:LEVELS_UP]]
+        scopes += [partial(_beside, folder) for folder in self.upwards()[:LEVELS_UP]]
         return [cache(scope) for scope in scopes]
 
 

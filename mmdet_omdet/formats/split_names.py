@@ -29,6 +29,11 @@ def role_of(text: str) -> str | None:
     return match.lastgroup if match else None
 
 
+def differ(first: str | None, second: str | None) -> bool:
+    """Whether two roles share no images. trainval holds train and val, and val holds minival."""
+    return bool(first and second and first not in second and second not in first)
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Split names with training first and test last."""
     order = ['train', 'val', 'trainval', 'minival', 'test', None]

@@ -44,15 +44,15 @@ def find(place: Place) -> Layout | None:
         return None
     folders += [f for f, row in rows.items() if not row and os.path.basename(f) == 'annotations']
     splits = place.by_split(folders)
-    return Layout('visdrone', folders, {n: partial(_read, place, n, f) for n, f in splits.items()})
+    return Layout('visdrone', folders, {n: partial(_read, place, f) for n, f in splits.items()})
 
 
-def _read(place: Place, split: str, folders: list[str]) -> Annotations:
+def _read(place: Place, folders: list[str]) -> Annotations:
     listing = {folder: place.files('txt')[folder] for folder in folders}
     entries = []
     for folder, names in listing.items():
         found = [ImageEntry(name[:-4]) for name in names]
-        place.locate(found, folder, split)
+        place.pair(found, folder)
         entries += found
     paths = paths_in(listing)
     table, owners = read_table(paths, 8, _reshape)

@@ -76,6 +76,7 @@ def find(place: Place, only_list: Path | None = None) -> Layout | None:
         sorted(listing),
         {name: partial(read_lists, name) for name in lists},
         protocol=('trainval', 'test') if is_official else None,
+        notes=['As is usual for VOC, trainval is trained on and test held out.'] * is_official,
     )
 
 
@@ -151,12 +152,12 @@ def _collect(
     for folder, by_stem in sorted(by_folder.items()):
         stems = sorted(by_stem)
         own = [by_stem[stem] for stem in stems]
-        found = [ImageEntry(s, None, p.width, p.height) for s, p in zip(stems, own, strict=True)]
-        place.locate(found, folder, place.split_of(folder))
+        found = [_entry(stem, page) for stem, page in zip(stems, own, strict=True)]
+        place.pair(found, folder)
         _locate_by_filename(place, folder, found, own)
         entries += found
         pages += own
-    rows = np.array([value for page in pages for value in page.rows]).reshape(-1, 5)
+    rows = np.frombuffer(b''.join(page.rows for page in pages)).reshape(-1, 5)
     label_of = {name: label for label, name in enumerate(classes)}
     # Corners count from 1, and some tools write them in the order in which they were dragged.
     boxes = np.sort(rows[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4) - 1
@@ -170,6 +171,12 @@ def _collect(
     )
 
 
+def _entry(stem: str, page: Page) -> ImageEntry:
+    # The suffix in `filename` tells a.jpg from a.png.
+    name = page.filename if page.filename.rpartition('.')[0] == stem else stem
+    return ImageEntry(name, None, page.width, page.height)
+
+
 def _locate_by_filename(
     place: Place, folder: str, entries: list[ImageEntry], pages: list[Page]
 ) -> None:
@@ -177,7 +184,7 @@ def _locate_by_filename(
     lost = [
         (entry, ImageEntry(page.filename))
         for entry, page in zip(entries, pages, strict=True)
-        if not entry.path and page.filename
+        if not entry.path and page.filename not in ('', entry.name)
     ]
     if lost:
         place.locate([named for _, named in lost], folder, place.split_of(folder))

@@ -1,25 +1,28 @@
-"""Pair YOLO label files with their images, and sort the pairs into splits."""
+"""Find a YOLO data set's label files and its splits."""
 
 import os
 import re
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-
-from mmdet_omdet.formats import yolo
-from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout, listed
-from mmdet_omdet.formats.folders import IMAGE, Listing, is_within, kind_of, parts_of, paths_in
-from mmdet_omdet.formats.image_finder import key_of
+from mmdet_omdet.formats.annotations import Annotations, Layout, listed
+from mmdet_omdet.formats.folders import (
+    IMAGE,
+    Listing,
+    kind_of,
+    parts_of,
+    paths_in,
+)
 from mmdet_omdet.formats.number_rows import first_row
 from mmdet_omdet.formats.place import Place
-from mmdet_omdet.formats.split_names import in_order, is_split_name
-from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_ends, read_lines
+from mmdet_omdet.formats.split_names import in_order, is_split_name, role_of
+from mmdet_omdet.formats.text_files import read_ends
 from mmdet_omdet.formats.visdrone import is_visdrone
-from mmdet_omdet.formats.yolo_config import NAME_LISTS, YoloConfig, find_config, read_config
+from mmdet_omdet.formats.yolo_config import NAME_LISTS, find_config, read_config
+from mmdet_omdet.formats.yolo_pool import Pair, Pool
 
-Pair = tuple[ImageEntry, str | None]
+_Selectors = dict[str, Callable[[], list[Pair]]]
 
 _NOT_LABELS = re.compile(r'(readme|licen[sc]e|requirements|notes)\b|.*_bbx_gt\.txt', re.IGNORECASE)
 
@@ -41,17 +44,29 @@ def find(place: Place, config_file: Path | None = None) -> Layout | None:
     if not labels:
         return None
     config = read_config(config_file) if config_file else find_config(place, list(labels))
-    pool = _Pool(place, labels, config)
+    pool = Pool(place, labels, config)
     notes = []
     if config is None:
         notes.append('No data.yaml or classes.txt names the classes, so their numbers do.')
-    selectors = _splits_in_config(pool, notes) or _splits_in_lists(pool)
-    selectors = selectors or {
+    by_name: _Selectors = {
         name: partial(pool.in_label_folders, folders)
         for name, folders in place.by_split(list(labels)).items()
     }
-    splits = {name: partial(pool.read, selectors[name]) for name in in_order(selectors)}
-    return Layout('yolo', sorted(labels), {**splits}, notes=notes)
+    selectors = _splits_in_config(pool, by_name, notes) or _splits_in_lists(pool) or by_name
+    names = in_order(selectors)
+
+    def read(name: str) -> Annotations:
+        pairs = {
+            split: select() for split, select in selectors.items() if name in (split, names[0])
+        }
+        annotations = pool.read(pairs[name])
+        if name == names[0]:
+            used = {label for split in pairs.values() for _, label in split}
+            if unused := [os.path.basename(p) for p in paths_in(labels) if p not in used]:
+                annotations.problems.append(listed('Label files in no split, not used', unused))
+        return annotations
+
+    return Layout('yolo', sorted(labels), {n: partial(read, n) for n in names}, notes=notes)
 
 
 def _label_files(place: Place) -> Listing:
@@ -69,97 +84,7 @@ def _may_be_label(name: str) -> bool:
     return not (name.lower() in NAME_LISTS or _NOT_LABELS.match(name) or is_split_name(name[:-4]))
 
 
-class _Pool:
-    """Every image of the data set with its label file. A split is a selection from these."""
-
-    def __init__(self, place: Place, labels: Listing, config: YoloConfig | None) -> None:
-        self.place = place
-        self.labels = labels
-        self.config = config
-
-    @cached_property
-    def _by_folder(self) -> dict[str, list[Pair]]:
-        pairs: dict[str, list[Pair]] = {}
-        for folder, names in sorted(self.labels.items()):
-            entries = [ImageEntry(name[:-4]) for name in names]
-            self.place.locate(entries, folder, self.place.split_of(folder))
-            pairs[folder] = list(zip(entries, paths_in({folder: names}), strict=True))
-        return pairs
-
-    @cached_property
-    def _label_of(self) -> dict[str | None, str | None]:
-        return {entry.path: label for pairs in self._by_folder.values() for entry, label in pairs}
-
-    @cached_property
-    def _image_folders(self) -> dict[str, set[str]]:
-        """For each folder of labels, the folders of its images."""
-        return {
-            folder: {entry.path.rpartition(os.sep)[0] for entry, _ in pairs if entry.path}
-            for folder, pairs in self._by_folder.items()
-        }
-
-    @cached_property
-    def _names(self) -> dict[int, str]:
-        if self.config:
-            return self.config.names
-        table, _ = yolo.read_rows(paths_in(self.labels), None)
-        return {int(number): f'{number:.0f}' for number in np.unique(table[:, 0])}
-
-    def in_label_folders(self, folders: list[str]) -> list[Pair]:
-        pairs = [pair for folder in folders for pair in self._by_folder[folder]]
-        homes = {home for folder in folders for home in self._image_folders[folder]}
-        # Beside other people's images, or those of other splits, no label need not mean no object.
-        others = {h for f, hs in self._image_folders.items() if f not in folders for h in hs}
-        if self.place.file is None:
-            for home in sorted(homes - others):
-                names = [name for name in sorted(os.listdir(home)) if kind_of(name) == IMAGE]
-                paths = paths_in({home: [name for name in names if name[0] != '.']})
-                pairs += [(ImageEntry(p, p), None) for p in paths if p not in self._label_of]
-        return pairs
-
-    def in_sources(self, sources: list[str]) -> list[Pair]:
-        """The images in the given folders and list files."""
-        pairs = [
-            pair
-            for source in sources
-            for pair in (self._in_folder if os.path.isdir(source) else self._in_list)(source)
-        ]
-        return list({entry.path or entry.name: (entry, label) for entry, label in pairs}.values())
-
-    def _in_folder(self, folder: str) -> list[Pair]:
-        listing = {f: n for f, n in self.place.files(IMAGE).items() if is_within(f, folder)}
-        pairs = [(ImageEntry(path, path), self._label_of.get(path)) for path in paths_in(listing)]
-        for labels, homes in self._image_folders.items():
-            if homes & listing.keys():
-                pairs += [pair for pair in self._by_folder[labels] if pair[0].path is None]
-        return pairs
-
-    def _in_list(self, file: str) -> list[Pair]:
-        entries = [ImageEntry(line.strip(',;"')) for _, line in read_lines(file, MAX_LIST_FILE)]
-        self.place.locate(entries, os.path.dirname(file), self.place.split_of(file))
-        lone = {
-            key_of(entry.name): label
-            for pairs in self._by_folder.values()
-            for entry, label in pairs
-            if entry.path is None
-        }
-        return [
-            (entry, self._label_of.get(entry.path))
-            if entry.path
-            else (entry, lone.get(key_of(''.join(parts_of(entry.name)[-1:]))))
-            for entry in entries
-        ]
-
-    def read(self, select: Callable[[], list[Pair]]) -> Annotations:
-        pairs = sorted(select(), key=lambda pair: pair[0].path or pair[0].name)
-        annotations = yolo.read(pairs, self.config, self._names)
-        if bare := [os.path.basename(e.path) for e, label in pairs if e.path and not label]:
-            what = 'Images without a label file, taken to have no objects'
-            annotations.problems.append(listed(what, bare))
-        return annotations
-
-
-def _splits_in_config(pool: _Pool, notes: list[str]) -> dict[str, Callable[[], list[Pair]]]:
+def _splits_in_config(pool: Pool, by_name: _Selectors, notes: list[str]) -> _Selectors:
     """The splits of data.yaml, if it describes this folder and its training images are here."""
     config, place = pool.config, pool.place
     if config is None or place.file:
@@ -177,6 +102,11 @@ def _splits_in_config(pool: _Pool, notes: list[str]) -> dict[str, Callable[[], l
     sources = {name: [*filter(None, paths)] for name, paths in found.items() if any(paths)}
     if 'train' not in sources:
         return {}
+    selectors: _Selectors = {n: partial(pool.in_sources, paths) for n, paths in sources.items()}
+    # Where the file says `valid` and the folder is `val`, or the other way round.
+    for name in found.keys() - sources.keys():
+        if same := next((n for n in by_name if role_of(n) == role_of(name)), None):
+            selectors[name] = by_name[same]
     absent = [
         entry
         for name, paths in found.items()
@@ -185,7 +115,7 @@ def _splits_in_config(pool: _Pool, notes: list[str]) -> dict[str, Callable[[], l
     ]
     if absent:
         notes.append(listed(f'Paths in {config.file.name} that are not here', absent))
-    return {name: partial(pool.in_sources, paths) for name, paths in sources.items()}
+    return selectors
 
 
 def _resolve(written: str, known: list[str], root: Path) -> str | None:
@@ -200,7 +130,7 @@ def _resolve(written: str, known: list[str], root: Path) -> str | None:
     return within[0] if len(within) == 1 else None
 
 
-def _splits_in_lists(pool: _Pool) -> dict[str, Callable[[], list[Pair]]]:
+def _splits_in_lists(pool: Pool) -> _Selectors:
     """Darknet's train.txt and valid.txt."""
     lists: dict[str, list[str]] = {}
     for folder, names in pool.place.files('txt').items():

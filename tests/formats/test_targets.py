@@ -1,0 +1,41 @@
+import pytest
+from support import layouts
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import find_target, open_data
+
+# The layout, its format, a folder that people unpack it into, and the images trained on.
+TARGETS = {
+    'voc': (layouts.vocdevkit, 'voc', 'PASCAL_VOC', 12),
+    'cityscapes': (layouts.cityscapes, 'cityscapes', 'Cityscapes', 3),
+    'soda': (layouts.soda, 'coco', 'SODA10M', 3),
+    'crowdhuman': (layouts.crowdhuman, 'crowdhuman', 'CrowdHuman', 3),
+    'visdrone': (layouts.visdrone, 'visdrone', 'VisDrone2019', 3),
+    'deeplesion': (layouts.deeplesion, 'deeplesion', 'DeepLesion', 3),
+}
+
+
+@pytest.mark.parametrize('name', TARGETS)
+@pytest.mark.parametrize('in_own_folder', [True, False])
+def test_a_target_is_found_where_its_download_was_unpacked(name, in_own_folder, tmp_path):
+    write, format, folder, count = TARGETS[name]
+    write(tmp_path / folder if in_own_folder else tmp_path)
+    if in_own_folder:
+        layouts.yolo(tmp_path / 'another')
+    source = open_data(find_target(name, tmp_path))
+    assert source.format == format
+    if name != 'crowdhuman' or in_own_folder:
+        assert len(source.read_training().records) == count
+    assert len(source.read(source.splits[0]).records) >= layouts.COUNT
+
+
+def test_a_path_is_taken_as_it_is_and_any_folder_by_its_name(tmp_path):
+    root = layouts.voc(tmp_path / 'BCCD')
+    assert find_target(root, tmp_path / 'elsewhere') == find_target('bccd', tmp_path) == root
+
+
+def test_a_target_that_is_not_there_says_what_was_expected(tmp_path):
+    with pytest.raises(UserError, match=r'gtFine/.*--data-root'):
+        find_target('cityscapes', tmp_path / 'nowhere')
+    with pytest.raises(UserError, match='Did you mean visdrone'):
+        find_target('visdron', tmp_path)

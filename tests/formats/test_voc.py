@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lxml import etree
+from support import layouts
+from support.layouts import BOXES
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import open_data
+from mmdet_omdet.formats.voc_xml import read_by_column, read_by_element
+
+XML = layouts.voc_xml('a.jpg')
+PART = (
+    '<part><name>head</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>5</xmax><ymax>5</ymax>'
+    '</bndbox></part>'
+)
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(xml, encoding='utf-8'):
+        layouts.write_image(tmp_path / 'a.jpg')
+        (tmp_path / 'a.xml').write_bytes(xml.encode(encoding))
+        return open_data(tmp_path).read('all')
+
+    return read
+
+
+@pytest.mark.parametrize(
+    'xml',
+    [
+        XML.replace('<object>', '<object>' + PART),
+        XML.replace('a.jpg', 'C:\\old\\name.png'),
+        XML.replace('>9<', '> 9.0 <').replace('>41<', '>41,0<'),
+        XML.replace('xmin', 'XMin').replace('object', 'Object'),
+        XML.replace('xmin', 'x')
+        .replace('xmax', 'xmin')
+        .replace('x>', 'xmax>')
+        .replace('maxma', 'ma'),
+        XML.replace('<difficult>0</difficult>', ''),
+        XML.replace('<annotation>', '<annotation xmlns="urn:tool"><!-- checked -->'),
+        '\n<?xml version="1.0"?>\n' + XML.replace('cat', '\n cat\n'),
+    ],
+    ids=['part', 'stale', 'floats', 'case', 'reversed', 'no flag', 'namespace', 'spaces'],
+)
+def test_home_made_xml_reads_as_the_clean_file(xml, read):
+    split = read(xml)
+    assert split.classes == ('cat', 'dog')
+    assert np.array_equal(split.records[0].boxes, BOXES)
+
+
+@pytest.mark.parametrize('encoding', ['utf-16', 'gbk'])
+def test_the_declared_encoding_is_used(encoding, read):
+    xml = f'<?xml version="1.0" encoding="{encoding}"?>' + XML.replace('dog', '狗')
+    assert read(xml, encoding).classes == ('cat', '狗')
+
+
+@pytest.mark.parametrize('flag', ['1', 'True'])
+def test_a_difficult_object_is_ignored_but_is_no_crowd(flag, read):
+    (record,) = read(XML.replace('<difficult>0', f'<difficult>{flag}', 1)).records
+    assert (record.ignored.tolist(), record.crowd.any()) == ([True, False], False)
+
+
+@given(
+    boxes=st.lists(st.tuples(*[st.floats(-1e4, 1e4)] * 4), min_size=1, max_size=4),
+    part=st.sampled_from(['', PART]),
+    flag=st.sampled_from(['', '<difficult>0</difficult>', '<difficult>1</difficult>']),
+)
+def test_reading_by_column_agrees_with_reading_by_element(boxes, part, flag):
+    xml = layouts.voc_xml('a.jpg', 'abcd', boxes=boxes).replace('<object>', '<object>' + part)
+    data = xml.replace('<difficult>0</difficult>', flag).encode()
+    root = etree.fromstring(data)
+    assert read_by_column(root, data) == read_by_element(root, 'a.xml')
+
+
+def test_the_filename_finds_an_image_that_is_named_otherwise(tmp_path):
+    layouts.write_image(tmp_path / 'photos' / 'IMG_7.jpg')
+    layouts.write_file(tmp_path / 'xml' / '1.xml', layouts.voc_xml('IMG_7.jpg'))
+    assert open_data(tmp_path).read('all').records[0].image.endswith('IMG_7.jpg')
+
+
+def test_a_stale_filename_does_not_take_the_image_of_another_file(read, tmp_path):
+    layouts.write_file(tmp_path / 'copy.xml', XML)
+    split = read(XML)
+    assert (len(split.records), split.problems) == (1, ['Missing images, left out (1): copy.'])
+
+
+def test_lists_may_hold_paths_and_what_they_miss_is_named(tmp_path):
+    root = layouts.voc(tmp_path / 'v', splits=['train'], count=4)
+    (root / 'ImageSets' / 'Main' / 'trainval.txt').unlink()
+    lines = ['C:\\data\\v_train_000.JPG', 'v_train_001  1', 'v_train_002,', 'gone']
+    layouts.write_file(root / 'ImageSets' / 'Main' / 'train.txt', '\n'.join(lines))
+    split = open_data(root).read('train')
+    assert len(split.records) == 3
+    assert 'gone' in split.problems[0] and 'v_train_003.xml' in split.problems[1]
+
+
+def test_a_class_of_one_split_is_a_class_of_all(tmp_path):
+    root = layouts.voc(tmp_path / 'v')
+    layouts.write_file(root / 'Annotations' / 'v_test_000.xml', XML.replace('cat', 'ant'))
+    assert open_data(root).read('train').classes == ('ant', 'cat', 'dog')
+
+
+def entity_bomb():
+    entities = ''.join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(12))
+    return f'<!DOCTYPE annotation [<!ENTITY e0 "ha">{entities}]>' + XML.replace('cat', '&e12;')
+
+
+@pytest.mark.parametrize(
+    ('xml', 'message'),
+    [
+        (XML.replace('>41<', '>wide<'), 'line 4.*<xmax>'),
+        (XML.replace('<name>dog</name>', ''), 'line 10.*<name>'),
+        (XML.replace('</size>', ''), r'line \d+.*size'),
+        (entity_bomb(), 'entit'),
+        ('<!DOCTYPE a [<!ENTITY e SYSTEM "secret.txt">]>' + XML.replace('cat', '&e;'), 'entit'),
+        ('<annotation>' + '<a>' * 100_000, 'depth'),
+        (XML + ' ' * (17 << 20), 'limit'),
+    ],
+    ids=['number', 'name', 'syntax', 'bomb', 'external', 'deep', 'large'],
+)
+def test_a_faulty_file_is_named_with_its_fault(xml, message, read):
+    with pytest.raises(UserError, match=rf'a\.xml.*{message}'):
+        read(xml)
