@@ -1,7 +1,9 @@
 """What a reader hands over: the annotations as written, not yet held against the images."""
 
+import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 
@@ -89,7 +91,7 @@ class Collector:
     ) -> None:
         """Add a box to the last image. A name of None is ``ANY_CLASS``."""
         self._rows += (*corners, len(self.images) - 1, ignored or crowd, crowd, area, mention)
-        self._names.append(name)
+        self._names.append(name and tidy(name))
 
     def finish(self, classes: Sequence[str] = ()) -> Annotations:
         """The classes are those given and then, sorted, any others that were met."""
@@ -110,6 +112,12 @@ class Collector:
             areas=rows[:, 7],
             mentions=rows[:, 8].astype(np.int64) if has_captions else None,
         )
+
+
+@lru_cache(maxsize=1 << 16)
+def tidy(name: str) -> str:
+    """A name or caption without the differences that cannot be seen: spacing, and accents' form."""
+    return unicodedata.normalize('NFC', ' '.join(name.split()))
 
 
 def corners(box: Sequence[float]) -> tuple[float, float, float, float]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 
-from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed
+from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tidy
 from mmdet_omdet.formats.frames import reframe
 from mmdet_omdet.formats.image_headers import Header, read_headers
 from mmdet_omdet.formats.records import Record, Split
@@ -148,7 +148,7 @@ def _records(
             areas[span],
             entry.negatives,
             entry.not_exhaustive,
-            entry.caption,
+            entry.caption and tidy(entry.caption),
             None if mentions is None else mentions[span],
             entry.window,
             entry.from_coco,

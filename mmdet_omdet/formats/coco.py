@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed
+from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tidy
 from mmdet_omdet.formats.captions import Mentions, Span, phrase_at
 from mmdet_omdet.formats.text_files import read_json
 
@@ -24,7 +24,7 @@ class Category(msgspec.Struct):
 
     @property
     def title(self) -> str:
-        return str(self.name).strip()
+        return tidy(str(self.name)) or str(self.id)
 
 
 class _Image(msgspec.Struct, gc=False):
@@ -186,7 +186,7 @@ def _label_by_phrase(
     for item, owner in zip(objects, owners.tolist(), strict=True):
         caption = entries[owner].caption or ''
         # A box without a span is what the whole caption refers to.
-        phrases.append(phrase_at(caption, item.tokens_positive or ()) or caption.strip())
+        phrases.append(tidy(phrase_at(caption, item.tokens_positive or ()) or caption))
         numbers.append(mentions.number(owner, item.tokens_positive))
     classes = tuple(sorted(set(phrases)))
     label_of = {phrase: label for label, phrase in enumerate(classes)}

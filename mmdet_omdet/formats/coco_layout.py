@@ -68,8 +68,9 @@ def _dialect(path: str, is_given: bool) -> str | None:
     if is_odvg(ends) or (ends.startswith(b'[') and b'"task_id"' in ends):
         return None
     # A file that is given or named as annotations is read even if broken, to say what is wrong.
-    is_named = re.match(r'_?annotations|instances?_', os.path.basename(path))
-    if not (is_given or is_named or (ends.startswith(b'{') and _KEYS.search(ends))):
+    name = os.path.basename(path)
+    is_named = re.match(r'_?annotations|instances?_', name) or (not ends and role_of(name))
+    if not (is_given or is_named or (not ends.startswith(b'[') and _KEYS.search(ends))):
         return None
     if b'"neg_category_ids"' in ends or (b'"frequency"' in ends and b'"synset"' in ends):
         return 'lvis'

@@ -18,6 +18,7 @@ from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_ends, read_lines
 TYPES = ('bone', 'abdomen', 'mediastinum', 'liver', 'lung', 'kidney', 'soft tissue', 'pelvis')
 UNTYPED = 'lesion'
 
+_HEADER = re.compile('dicom[_ ]windows', re.IGNORECASE)
 _SPLITS = {1: 'train', 2: 'val', 3: 'test'}
 # How many numbers each column holds.
 _COLUMNS = {'bounding_boxes': 4, 'dicom_windows': 2, 'coarse_lesion_type': 1, 'train_val_test': 1}
@@ -34,7 +35,9 @@ class _Lesion:
 
 
 def find(place: Place) -> Layout | None:
-    tables = (p for p in paths_in(place.files('csv')) if b'dicom_windows' in read_ends(p).lower())
+    tables = (
+        p for p in paths_in(place.files('csv')) if _HEADER.search(read_ends(p).decode('latin-1'))
+    )
     path = next(tables, None)
     if path is None:
         return None
@@ -82,9 +85,11 @@ def _lesions(path: str) -> Iterator[_Lesion]:
         for column, count in _COLUMNS.items():
             text = row.get(column, '').strip(' []')
             fields = text.split(',') if count > 1 else [text.replace(',', '.')]
+            if len(fields) != count or not text:
+                raise UserError(
+                    f'{path}, line {line}: {column} needs {count} value(s). Correct it.'
+                )
             values[column] = numbers_in(path, line, fields)
-            if len(fields) != count:
-                raise UserError(f'{path}, line {line}: {column} needs {count} numbers. Correct it.')
         (low, high), (kind,), (split,) = (values[column] for column in list(_COLUMNS)[1:])
         if low >= high or split not in _SPLITS or kind not in (-1, *range(1, 9)):
             raise UserError(
@@ -105,7 +110,7 @@ def _rows(path: str) -> Iterator[tuple[int, dict[str, str]]]:
     header: list[str] = []
     delimiter = ','
     for line, text in read_lines(path, MAX_LIST_FILE):
-        is_header = 'dicom_windows' in text.lower()
+        is_header = _HEADER.search(text)
         if is_header:
             delimiter = max(',;\t|', key=text.count)
         try:
@@ -113,7 +118,7 @@ def _rows(path: str) -> Iterator[tuple[int, dict[str, str]]]:
         except csv.Error as error:
             raise UserError(f'{path}, line {line}: {error}. Correct that line.') from None
         if is_header:
-            header = [cell.strip().lower() for cell in cells]
+            header = [cell.strip().lower().replace(' ', '_') for cell in cells]
             if lacking := {'file_name', *_COLUMNS} - set(header):
                 raise UserError(f'{path}, line {line}: add the column {min(lacking)}.')
         elif header and any(map(str.strip, cells)) and not text.startswith('#'):

@@ -1,6 +1,7 @@
 """Find out what a folder or file holds."""
 
 import os
+import re
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
@@ -37,15 +38,7 @@ _FINDERS = (
     odvg.find,
     yolo_layout.find,
 )
-_PLAIN_NAMES = (
-    'annotations',
-    '_annotations.coco',
-    'labels',
-    'data',
-    'dataset',
-    'main',
-    'imagesets',
-)
+_PLAIN_NAME = re.compile(r'_?annotations(\.coco)?(\.json)?|labels|main|imagesets|data(set)?\.ya?ml')
 
 
 def open_data(path: str | Path, images: str | Path | None = None) -> DataSource:
@@ -87,9 +80,12 @@ def _existing(path: str | Path) -> Path:
 
 
 def _name_of(path: Path) -> str:
-    names = [path.name if path.is_dir() else path.stem, *(folder.name for folder in path.parents)]
-    telling = (n for n in names[:4] if n and n.lower() not in _PLAIN_NAMES and not is_split_name(n))
-    return next(telling, names[0])
+    """The folder's or file's name or, if any data set could have it, that of a folder above."""
+    for candidate in [path, *path.parents][:4]:
+        name = candidate.name if candidate.is_dir() else candidate.stem
+        if name and not _PLAIN_NAME.fullmatch(candidate.name.lower()) and not is_split_name(name):
+            return name
+    return path.stem
 
 
 def _choose(place: Place, layouts: list[Layout]) -> Layout:

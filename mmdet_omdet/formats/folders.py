@@ -1,8 +1,7 @@
 """List a folder tree once, for every reader to search."""
 
 import os
-import re
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
@@ -15,9 +14,6 @@ IMAGE = 'image'
 MAX_DEPTH = 10
 MAX_FOLDERS = 500_000
 
-# COCO and SODA10M come with far more images without labels than with them.
-_SKIPPED = re.compile(r'__MACOSX|__pycache__|site-packages|node_modules|unlabell?ed(2017)?')
-
 Listing = dict[str, list[str]]
 """The sorted file names in each folder, by the folder's absolute path."""
 
@@ -27,7 +23,7 @@ def kind_of(name: str) -> str:
     return IMAGE if suffix in IMAGE_SUFFIXES else suffix
 
 
-def list_tree(roots: Iterable[Path]) -> dict[str, Listing]:
+def list_tree(roots: Iterable[Path], skipped: Container[str] = ()) -> dict[str, Listing]:
     """The files below the roots by kind, without hidden ones, following symbolic links."""
     tree: dict[str, Listing] = {}
     pending = [(str(root), frozenset[tuple[int, int]]()) for root in roots]
@@ -50,7 +46,7 @@ def list_tree(roots: Iterable[Path]) -> dict[str, Listing]:
                 continue
             if not is_folder:
                 here.setdefault(kind_of(name), []).append(name)
-            elif not _SKIPPED.fullmatch(name):
+            elif name not in skipped:
                 pending.append((os.path.join(folder, name), ancestors | {identity}))
         for kind, names in here.items():
             tree.setdefault(kind, {})[folder] = names

@@ -12,12 +12,14 @@ from mmdet_omdet.formats.text_files import read_bytes, read_lines
 from mmdet_omdet.progress import progress
 
 _BATCH = 256
+# A spreadsheet's errors, such as #DIV/0! and #N/A, are no comments.
+_COMMENT = re.compile(r'#(?![A-Z/0]+[!?,;])')
 _SPACED_DECIMAL_COMMAS = re.compile(r'[^\s,]+(,\d+)?(\s+[^\s,]+(,\d\S*)?){3,}')
 
 
 def fields_of(line: str) -> list[str]:
     """Split at semicolons, spaces or commas. With the first two, a comma is a decimal point."""
-    line = line.replace('"', '').strip(',; \t')
+    line = line.replace('"', '').rstrip(',; \t').lstrip()
     if ';' in line:
         return line.replace(',', '.').split(';')
     if _SPACED_DECIMAL_COMMAS.fullmatch(line):
@@ -48,7 +50,7 @@ def rows_of(path: str) -> Iterator[tuple[int, list[float]]]:
     has_rows = False
     for line, text in read_lines(path):
         fields = fields_of(text)
-        if not fields or text.startswith('#'):
+        if not fields or _COMMENT.match(text):
             continue
         if not has_rows and len(headings) < 4 and _is_heading(fields):
             headings.append((line, fields))

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, Layout
+from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, Layout, tidy
 from mmdet_omdet.formats.captions import Span, phrase_at
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.text_files import read_ends, read_json, read_json_lines
@@ -52,9 +52,13 @@ def is_odvg(ends: bytes) -> bool:
 
 def find(place: Place) -> Layout | None:
     paths = place.split_files('jsonl') + place.split_files('json')
-    is_given = place.file is not None and place.file.suffix.lower() == '.jsonl'
-    paths = [path for path in paths if is_given or is_odvg(read_ends(path))]
+    paths = [path for path in paths if is_odvg(read_ends(path)) or _is_meant(place, path)]
     return place.layout_of_files('odvg', paths, _read)
+
+
+def _is_meant(place: Place, path: str) -> bool:
+    """Whether a file is read even if its first line is broken, to say what is wrong with it."""
+    return path.endswith('.jsonl') and (bool(place.file) or b'"bbox"' in read_ends(path))
 
 
 def _read(paths: list[str]) -> Annotations:
@@ -72,7 +76,7 @@ def _read(paths: list[str]) -> Annotations:
                 caption = line.grounding.caption
                 collector.images.append(ImageEntry(line.filename, None, *size, caption=caption))
                 _add_regions(collector, line.grounding, where)
-        classes.update((names or {}).values())
+        classes.update(map(tidy, (names or {}).values()))
     return collector.finish(sorted(classes))
 
 
@@ -95,7 +99,7 @@ def _add_instances(
                 f'{where}: the label {instance.label} has no name. '
                 'Put its label_map.json beside the file.'
             )
-        collector.add_box(instance.bbox, str(name).strip())
+        collector.add_box(instance.bbox, str(name))
 
 
 def _add_regions(collector: Collector, grounding: _Grounding, where: str) -> None:

@@ -5,7 +5,14 @@ from pathlib import Path
 
 import msgspec
 
-from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, Layout, corners
+from mmdet_omdet.formats.annotations import (
+    Annotations,
+    Collector,
+    ImageEntry,
+    Layout,
+    corners,
+    tidy,
+)
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.text_files import read_json
 
@@ -15,6 +22,9 @@ _REFER = re.compile(r'refer_(train|val|test)\.json')
 class _Structure(msgspec.Struct):
     name: str
     type: str = ''
+
+    def __post_init__(self) -> None:
+        self.name = tidy(self.name)
 
 
 class _Task(msgspec.Struct):

@@ -6,12 +6,16 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
+from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout
 from mmdet_omdet.formats.folders import IMAGE, Listing, kind_of, list_tree, paths_in
 from mmdet_omdet.formats.image_finder import IMAGE_FOLDER, ImageIndex, pair_in_folder
 from mmdet_omdet.formats.split_names import WHOLE, in_order, is_split_name, role_of, split_in
 
 LEVELS_UP = 3
+# Programs, their output with copies of the images and labels, and the millions of images without
+# labels that come with SODA10M and COCO.
+SKIPPED_FOLDERS = ('__MACOSX', 'site-packages', 'runs', 'work_dirs', 'unlabeled', 'unlabeled2017')
 
 _ANNOTATION_FOLDER = re.compile(r'annotations?|labels?|anns?|wider_face_split', re.IGNORECASE)
 
@@ -26,7 +30,7 @@ class Place:
 
     @cached_property
     def _tree(self) -> dict[str, Listing]:
-        return list_tree([self.root])
+        return list_tree([self.root], SKIPPED_FOLDERS)
 
     def files(self, kind: str) -> Listing:
         """The files of one kind: a suffix such as 'json', or ``IMAGE``."""
@@ -71,15 +75,40 @@ class Place:
         splits = {n: partial(read_split, n, files) for n, files in self.by_split(paths).items()}
         return Layout(format, paths, {**splits}) if paths else None
 
-    def pair(self, entries: Sequence[ImageEntry], folder: str) -> None:
-        """Set the paths of images that are named as their annotation files in ``folder`` are.
+    def pair(self, by_folder: dict[str, list[ImageEntry]]) -> list[str]:
+        """Set the paths of images that are named as their annotation files are.
 
-        The usual places are tried first, so that thousands of folders need no search each.
+        Returns the folders to read: not those, such as a backup, that label images which have
+        their labels in a more usual place.
+        """
+        ranked = sorted(
+            (self._pair(entries, folder), folder) for folder, entries in by_folder.items()
+        )
+        owners: dict[str, tuple[int, str]] = {}
+        chosen = []
+        for rank, folder in ranked:
+            paths = [entry.path for entry in by_folder[folder] if entry.path]
+            taken = next((path for path in paths if path in owners), None)
+            if taken is None:
+                owners.update(dict.fromkeys(paths, (rank, folder)))
+                chosen.append(folder)
+            elif owners[taken][0] == rank:
+                raise UserError(
+                    f'{taken} has labels both in {owners[taken][1]} and in {folder}. '
+                    'Give the folder of those to use, or move the others away.'
+                )
+        return sorted(chosen)
+
+    def _pair(self, entries: list[ImageEntry], folder: str) -> int:
+        """Try the usual places first, which spares thousands of folders a search each.
+
+        Returns how unusual the place is: 0 for a twin folder, 1 for the same, 2 for any other.
         """
         for twin in self._twins(Path(folder)):
             if os.path.isdir(twin) and pair_in_folder(entries, twin):
-                return
+                return int(twin == folder)
         self.locate(entries, folder, self.split_of(folder))
+        return 2
 
     def _twins(self, folder: Path) -> list[str]:
         parts = folder.parts
@@ -122,7 +151,7 @@ class Place:
 
 
 def _index(root: Path, folders: list[Path]) -> ImageIndex:
-    return ImageIndex(root, list_tree(folders).get(IMAGE, {}))
+    return ImageIndex(root, list_tree(folders, SKIPPED_FOLDERS).get(IMAGE, {}))
 
 
 def _beside(folder: Path) -> ImageIndex:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.image_finder import IMAGE_FOLDER
 from mmdet_omdet.formats.split_names import role_of
 
 # For each name: patterns for what lies in the data root, best first; and what to tell the user.
@@ -22,7 +23,7 @@ _TARGETS = {
         'SSLAD-2D/labeled/ with annotations/, train/ and val/',
     ),
     'crowdhuman': (
-        (r'annotation_train\.odgt', r'annotation_val\.odgt'),
+        (r'annotation_(train|val)\.odgt',),
         'crowdhuman/ with annotation_train.odgt and Images/',
     ),
     'visdrone': (
@@ -47,8 +48,9 @@ def find_target(name_or_path: str | Path, data_root: str | Path = 'data') -> Pat
     patterns, expected = _TARGETS.get(name, ((), ''))
     for pattern in (re.escape(name), *patterns):
         matches = [entry for entry in entries if re.fullmatch(pattern, entry.name.lower())]
-        # The archives of one data set, unpacked side by side.
-        if len(matches) > 1 and matches == [entry for entry in entries if entry.is_dir()]:
+        # The archives of one data set, unpacked side by side with nothing else.
+        others = (entry for entry in entries if entry.is_dir() and entry not in matches)
+        if len(matches) > 1 and all(IMAGE_FOLDER.fullmatch(entry.name) for entry in others):
             return root
         if matches:
             return min(matches, key=lambda match: 'train' not in (role_of(match.name) or ''))

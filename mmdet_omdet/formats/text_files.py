@@ -91,9 +91,12 @@ def _decode(decoder: Any, data: bytes | memoryview, path: str, line: int | None 
         cause = 'not UTF-8 text'
     except msgspec.DecodeError as error:
         cause = str(error)
-        if line is None and (byte := re.search(r'\(byte (\d+)\)', cause)):
-            before = data[: int(byte[1])]
+        if byte := re.search(r'\(byte (\d+)\)', cause):
+            before, after = data[: int(byte[1])], bytes(data[int(byte[1]) :][:12])
+            cause += f' at {after.decode(errors="replace")!r}'
             steps = range(0, len(before), 1 << 24)
-            line = 1 + sum(bytes(before[at : at + (1 << 24)]).count(b'\n') for at in steps)
+            line = (line or 1) + sum(
+                bytes(before[at : at + (1 << 24)]).count(b'\n') for at in steps
+            )
     where = f'{path}, line {line}' if line else path
     raise UserError(f'{where}: {cause}. Correct the file, or export it again as UTF-8 JSON.')

@@ -48,13 +48,11 @@ def find(place: Place) -> Layout | None:
 
 
 def _read(place: Place, folders: list[str]) -> Annotations:
-    listing = {folder: place.files('txt')[folder] for folder in folders}
-    entries = []
-    for folder, names in listing.items():
-        found = [ImageEntry(name[:-4]) for name in names]
-        place.pair(found, folder)
-        entries += found
-    paths = paths_in(listing)
+    listing = place.files('txt')
+    by_folder = {folder: [ImageEntry(name[:-4]) for name in listing[folder]] for folder in folders}
+    folders = place.pair(by_folder)
+    entries = [entry for folder in folders for entry in by_folder[folder]]
+    paths = paths_in({folder: listing[folder] for folder in folders})
     table, owners = read_table(paths, 8, _reshape)
     category = table[:, 5]
     refuse_rows(

@@ -149,13 +149,16 @@ def _collect(
 ) -> Annotations:
     entries: list[ImageEntry] = []
     pages: list[Page] = []
-    for folder, by_stem in sorted(by_folder.items()):
-        stems = sorted(by_stem)
-        own = [by_stem[stem] for stem in stems]
-        found = [_entry(stem, page) for stem, page in zip(stems, own, strict=True)]
-        place.pair(found, folder)
-        _locate_by_filename(place, folder, found, own)
-        entries += found
+    found = {
+        folder: [_entry(stem, by_stem[stem]) for stem in sorted(by_stem)]
+        for folder, by_stem in by_folder.items()
+    }
+    chosen = place.pair(found)
+    unused = sorted(found.keys() - chosen)
+    for folder in chosen:
+        own = [by_folder[folder][stem] for stem in sorted(by_folder[folder])]
+        _locate_by_filename(place, folder, found[folder], own)
+        entries += found[folder]
         pages += own
     rows = np.frombuffer(b''.join(page.rows for page in pages)).reshape(-1, 5)
     label_of = {name: label for label, name in enumerate(classes)}
@@ -168,6 +171,7 @@ def _collect(
         boxes,
         np.array([label_of[name] for page in pages for name in page.names], np.int64),
         ignored=rows[:, 4] > 0,
+        problems=[listed('Second copies of the labels, not used', unused)] if unused else [],
     )
 
 

@@ -5,12 +5,12 @@ from array import array
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
-from sys import intern
 from typing import Any
 
 from lxml import etree
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.annotations import tidy
 from mmdet_omdet.formats.number_rows import number
 from mmdet_omdet.formats.text_files import read_bytes
 
@@ -60,7 +60,7 @@ def read_page(path: str) -> Page:
 def read_by_column(root: Any, data: bytes) -> Page | None:
     """Twice as fast as ``read_by_element``, for a file in which every object is in order."""
     count, filename, width, height = (query(root) for query in _SUMMARY)
-    names = [intern(name.strip()) for name in _NAMES(root)]
+    names = [*map(tidy, _NAMES(root))]
     if not 0 < count == len(names) or not all(names):
         return None
     difficult = _DIFFICULT(root) or [0] * len(names) * (b'difficult' not in data.lower())
@@ -92,7 +92,7 @@ def _add_object(path: str, element: Any, page: Page) -> None:
     box = _children(parts.get('bndbox', ()))
     if not (name := _text(parts.get('name'))):
         raise UserError(f'{where}: the object has no <name>. Add it.')
-    page.names.append(intern(name))
+    page.names.append(tidy(name))
     for corner in _CORNERS:
         if (value := _number(box.get(corner))) is None:
             raise UserError(f'{where}: the object has no number in <bndbox><{corner}>. Add it.')

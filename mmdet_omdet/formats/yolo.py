@@ -18,8 +18,8 @@ def read_rows(paths: list[str], config: YoloConfig | None) -> tuple[np.ndarray, 
     numbers = table[:, 0]
     if config:
         unknown = ~np.isin(numbers, list(config.names))
-        known = f'{config.file} names {min(config.names, default=0)} to '
-        known += f'{max(config.names, default=0)}. Add its name there, or correct the line'
+        known = f'{config.file} names {min(config.names)} to '
+        known += f'{max(config.names)}. Add its name there, or correct the line'
     else:
         unknown = (numbers < 0) | (numbers % 1 > 0) | (numbers > 1e9)
         known = 'classes are counted 0, 1, 2. Correct the line'

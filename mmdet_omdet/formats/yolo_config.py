@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.annotations import tidy
 from mmdet_omdet.formats.folders import paths_in
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.safe_yaml import read_yaml
@@ -73,7 +74,9 @@ def _describes(path: Path) -> bool:
 
 def read_config(file: Path) -> YoloConfig:
     if file.suffix.lower() not in ('.yaml', '.yml'):
-        lines = [line.rstrip(',;') for _, line in read_lines(file)]
+        lines = [tidy(line.rstrip(',;')) for _, line in read_lines(file)]
+        if not any(lines):
+            raise UserError(f'{file} is empty. Write the name of one class on each line.')
         return YoloConfig(file, dict(enumerate(filter(None, lines))))
     document = read_yaml(file)
     if not isinstance(document, dict):
@@ -97,7 +100,7 @@ def read_config(file: Path) -> YoloConfig:
     }
     return YoloConfig(
         file,
-        dict(sorted((int(key), name.strip()) for key, name in names.items())),
+        dict(sorted((int(key), tidy(name)) for key, name in names.items())),
         splits,
         str(document.get('path') or ''),
         'kpt_shape' in document,

@@ -33,11 +33,12 @@ class Pool:
 
     @cached_property
     def _by_folder(self) -> dict[str, list[Pair]]:
-        pairs: dict[str, list[Pair]] = {}
-        for folder, names in sorted(self.labels.items()):
-            entries = [ImageEntry(name[:-4]) for name in names]
-            self.place.pair(entries, folder)
-            pairs[folder] = list(zip(entries, paths_in({folder: names}), strict=True))
+        entries = {f: [ImageEntry(name[:-4]) for name in names] for f, names in self.labels.items()}
+        pairs: dict[str, list[Pair]] = {folder: [] for folder in self.labels}
+        for folder in self.place.pair(entries):
+            pairs[folder] += zip(
+                entries[folder], paths_in({folder: self.labels[folder]}), strict=True
+            )
         return pairs
 
     @cached_property

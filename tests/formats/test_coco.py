@@ -142,3 +142,11 @@ def test_a_phrase_that_refers_to_nothing_is_a_negative_and_no_box(read):
     split = read(content)
     assert [split.classes[label] for label in split.records[0].negatives] == ['A red cat']
     assert (len(split.records[0].boxes), split.dropped) == (1, 0)
+
+
+@pytest.mark.parametrize('damage', [lambda text: '', lambda text: '// checked\n' + text])
+def test_a_broken_file_in_a_folder_is_not_passed_over(damage, tmp_path):
+    file = layouts.lvis(tmp_path) / 'annotations' / 'lvis_v1_val.json'
+    file.write_text(damage(file.read_text()))
+    with pytest.raises(UserError, match=file.name):
+        open_data(tmp_path).read_training()

@@ -83,3 +83,29 @@ def test_frames_with_the_same_names_stay_with_their_own_video(folder, tmp_path):
         layouts.write_file(labels, f'{label} .5 .5 .5 .5')
     records = open_data(tmp_path).read('all').records
     assert [('b' in Path(r.image).parts, *r.labels) for r in records] == [(False, 0), (True, 1)]
+
+
+@pytest.mark.parametrize(
+    ('write', 'labels', 'copy'),
+    [
+        (layouts.yolo, 'train/labels', 'train/labels_old'),
+        (layouts.yolo, 'train/labels', 'train/images'),
+        (layouts.yolo, 'train/labels', 'runs/detect/predict/labels'),
+        (layouts.voc, 'Annotations', 'Annotations backup'),
+    ],
+)
+def test_a_second_copy_of_the_labels_is_not_read(write, labels, copy, tmp_path):
+    root = write(tmp_path / 'data')
+    for file in list((root / labels).iterdir()):
+        stale = '0 .1 .1 .1 .1' if file.suffix == '.txt' else layouts.voc_xml('', ['cat'])
+        layouts.write_file(root / copy / file.name, stale)
+    assert [len(record.boxes) for record in open_data(root).read_training().records] == [2, 2, 2]
+
+
+def test_two_equally_likely_sets_of_labels_are_an_error_that_names_both(tmp_path):
+    layouts.write_image(tmp_path / 'photos' / '1.jpg')
+    for person in ('first', 'second'):
+        layouts.write_file(tmp_path / person / '1.txt', layouts.yolo_rows())
+    with pytest.raises(UserError, match=r'both in .*first and in .*second'):
+        open_data(tmp_path).read('all')
+    assert len(open_data(tmp_path / 'first', tmp_path / 'photos').read('all').records) == 1

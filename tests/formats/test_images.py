@@ -29,11 +29,12 @@ def assert_close(bgr, rgb, tolerance):
     assert np.abs(bgr[..., ::-1].astype(int) - rgb).mean() <= tolerance
 
 
-@pytest.mark.parametrize(
-    'name',
-    'RGB.jpg L.jpg CMYK.jpg RGB.png L.png LA.png RGBA.png P.png 1.png P.gif RGB.bmp RGB.webp '
-    'RGBA.tif CMYK.tif'.split(),
+MODES = dict(
+    jpg='RGB L CMYK', png='RGB L LA RGBA P 1', gif='P', bmp='RGB', webp='RGB', tif='RGBA CMYK'
 )
+
+
+@pytest.mark.parametrize('name', [f'{mode}.{end}' for end in MODES for mode in MODES[end].split()])
 def test_each_colour_mode_gives_the_colours_that_pillow_shows(name, tmp_path):
     path = layouts.write_image(tmp_path / name, layouts.picture().convert(name.split('.')[0]))
     assert_close(load_image(path), np.asarray(Image.open(path).convert('RGB')), 0.5)
@@ -114,6 +115,7 @@ def test_a_png_with_a_faulty_colour_profile_loads_in_silence(tmp_path, capfd):
     assert capfd.readouterr().err == ''
 
 
+@pytest.mark.filterwarnings('ignore::PIL.Image.DecompressionBombWarning')
 @pytest.mark.parametrize('suffix', ['png', 'jpg', 'bmp'])
 def test_a_huge_image_is_refused_before_it_is_decoded(suffix, tmp_path):
     path = layouts.write_image(tmp_path / f'huge.{suffix}')

@@ -24,9 +24,7 @@ def test_a_target_is_found_where_its_download_was_unpacked(name, in_own_folder, 
         layouts.yolo(tmp_path / 'another')
     source = open_data(find_target(name, tmp_path))
     assert source.format == format
-    if name != 'crowdhuman' or in_own_folder:
-        assert len(source.read_training().records) == count
-    assert len(source.read(source.splits[0]).records) >= layouts.COUNT
+    assert len(source.read_training().records) == count
 
 
 def test_a_path_is_taken_as_it_is_and_any_folder_by_its_name(tmp_path):
