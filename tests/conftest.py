@@ -16,3 +16,22 @@ def shared_data():
     if not folder.is_dir():
         pytest.skip('needs the real data sets in ../shared/data')
     return folder
+
+
+@pytest.fixture(scope='session')
+def trained(tmp_path_factory):
+    """A folder with two data sets that name the same boxes differently, and a run on both."""
+    from support import layouts, runs
+
+    root = tmp_path_factory.mktemp('trained')
+    pets = layouts.voc(root / 'pets')
+    marks = layouts.yolo(root / 'marks', classes=('St. John, red', '緑の箱'))
+    phrases = layouts.write_file(root / 'phrases.yaml', 'cat: a small feline\n')
+    runs.train(root / 'run', pets, marks, steps=90, options=['--phrases', phrases])
+    return root
+
+
+@pytest.fixture
+def float32(monkeypatch):
+    """For comparisons that are finer than bfloat16."""
+    monkeypatch.setenv('OMDET_PRECISION', 'float32')

@@ -8,7 +8,7 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
-from mmdet_omdet.datasets.packed_names import PackedNames
+from mmdet_omdet.datasets.packed_list import PackedList
 from mmdet_omdet.datasets.selection import read_source
 from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.datasets.transforms import carry_task
@@ -21,8 +21,6 @@ from mmdet_omdet.progress import note
 @DATASETS.register_module()
 class OmDetDataset(BaseDataset):
     """A split of a data set as downloaded, for OmDet or any other detector.
-
-    The records lie in one byte array, which a loader's workers share.
 
     Args:
         pipeline: Starts with ``LoadRecord``, for which mmdet's two loaders may stand.
@@ -50,10 +48,12 @@ class OmDetDataset(BaseDataset):
             for step in pipeline
             if step['type'] != 'LoadAnnotations'
         ]
-        super().__init__(pipeline=steps, test_mode=test_mode, lazy_init=lazy_init)
+        super().__init__(
+            pipeline=steps, serialize_data=False, test_mode=test_mode, lazy_init=lazy_init
+        )
         carry_task(self.pipeline.transforms)
 
-    def load_data_list(self) -> list[dict]:
+    def load_data_list(self) -> PackedList:
         """Read the split, and tell the user of its problems."""
         split = read_source(self.source)
         records = [r for r in split.records if self._held_out.get(r.image, self.name) == self.name]
@@ -71,7 +71,7 @@ class OmDetDataset(BaseDataset):
                 f'The split {split.name!r} of {self.source.path} has no image with a box. '
                 '"omdet inspect" shows what was read.'
             )
-        self._entities = PackedNames(split.classes if grounding else ())
+        self._entities = PackedList(split.classes if grounding else ())
         self._classes = () if grounding else split.classes
         self._phrases = {
             name: phrase
@@ -86,7 +86,7 @@ class OmDetDataset(BaseDataset):
             groups=dict(self.source.groups),
         )
         self._metainfo.update(classes=self._classes, sets={self.name: facts})
-        return [dict(record=record) for record in records]
+        return PackedList(dict(record=record) for record in records)
 
     def get_data_info(self, idx: int) -> dict:
         """What the pipeline starts from: the record, its labels, and the words for them."""

@@ -1,0 +1,93 @@
+import itertools
+import signal
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
+import pytest
+import torch
+from support import layouts
+from support.runs import omdet, train, train_arguments
+
+from mmdet_omdet.apis.engine import loop
+from mmdet_omdet.apis.engine.schedule import Schedule
+from mmdet_omdet.models.detector import OmDet
+
+EVERY_STEP = ['--cfg-options', 'train_cfg.save_minutes=0']
+
+
+@pytest.fixture
+def data(tmp_path):
+    return layouts.voc(tmp_path / 'pets', count=6)
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The images and the learning rate of each step that is taken."""
+    taken, train_step = [], OmDet.train_step
+
+    def spy(self, data, optim_wrapper):
+        images = [sample.img_path for sample in data['data_samples']]
+        taken.append((images, optim_wrapper.param_groups[0]['lr']))
+        return train_step(self, data, optim_wrapper)
+
+    monkeypatch.setattr(OmDet, 'train_step', spy)
+    return taken
+
+
+def test_the_papers_schedule_drops_at_70_and_90_per_cent():
+    factors = [Schedule(warmup=0.1).factor(done) for done in (0.05, 0.69, 0.7, 0.89, 0.9)]
+    assert factors == pytest.approx([0.5, 1, 0.1, 0.1, 0.01])
+
+
+def test_minutes_hold_the_whole_schedule(data, tmp_path, steps, monkeypatch):
+    start = time.monotonic()
+    monkeypatch.setattr(loop, 'time', SimpleNamespace(monotonic=lambda: start + 10 * len(steps)))
+    arguments = ['--data', data, '--size', 64, '--minutes', 3, '--work-dir', tmp_path]
+    assert omdet('train', 'omdet_nano', *arguments) == 0
+    rates = [rate for _, rate in steps]
+    assert 15 <= len(steps) <= 17  # 18 would leave no time to validate
+    assert rates[0] < 0.1 * max(rates) > rates[-1] / 2
+
+
+def test_a_run_that_fails_while_saving_resumes_as_if_nothing_happened(
+    data, tmp_path, steps, monkeypatch
+):
+    train(tmp_path / 'whole', data, steps=7)
+    expected, save, saves = steps.copy(), torch.save, itertools.count(1)
+    steps.clear()
+
+    def fail_the_fifth(content, file):
+        if next(saves) == 5:
+            file.write(b'half a checkpoint')
+            raise OSError(28, 'No space left on device')
+        save(content, file)
+
+    monkeypatch.setattr(torch, 'save', fail_the_fifth)
+    assert omdet(*train_arguments(tmp_path / 'cut', data, steps=7), *EVERY_STEP) == 1
+    train(tmp_path / 'cut', data, steps=7, options=['--resume'])
+    assert steps == expected[:5] + expected[4:]
+    state = torch.load(tmp_path / 'cut' / 'last.pth', weights_only=True)['progress']['optimizer']
+    assert {int(moments['step']) for moments in state['state'].values()} == {7}
+
+
+def test_a_run_killed_in_the_middle_of_a_save_resumes(data, tmp_path, steps):
+    work = tmp_path / 'run'
+    arguments = map(str, [*train_arguments(work, data, steps=999), *EVERY_STEP])
+    with subprocess.Popen([sys.executable, '-m', 'mmdet_omdet', *arguments]) as process:
+        while not ((work / 'last.pth').exists() and any(work.glob('.partial-*'))):
+            assert process.poll() is None
+            time.sleep(0.002)
+        process.send_signal(signal.SIGKILL)
+    saved = torch.load(work / 'last.pth', weights_only=True)['meta']['iter']
+    train(work, data, steps=saved + 2, options=['--resume'])
+    assert len(steps) == 2
+    assert not any(work.glob('.partial-*'))
+
+
+def test_a_diverging_run_stops_and_names_its_images(data, tmp_path, capsys):
+    rate = ['--cfg-options', 'optim_wrapper.optimizer.lr=1e30']
+    assert omdet(*train_arguments(tmp_path, data, steps=9), *rate) == 1
+    assert f'not finite on these images: {data}' in capsys.readouterr().err
+    assert not (tmp_path / 'model.pth').exists()

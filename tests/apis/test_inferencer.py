@@ -1,0 +1,150 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from support import layouts
+from support.runs import omdet
+
+from mmdet_omdet import OmDetInferencer
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.evaluation.metric import OmDetMetric
+from mmdet_omdet.formats import load_image
+from mmdet_omdet.models.text_tower import TextTower
+
+pytestmark = pytest.mark.usefixtures('float32')
+
+
+@pytest.fixture(scope='module')
+def inferencer(trained):
+    return OmDetInferencer(trained / 'run' / 'model.pth')
+
+
+@pytest.fixture
+def image(trained):
+    return trained / 'marks' / 'val' / 'images' / 'val_000.jpg'
+
+
+def detections(folder):
+    return json.loads((folder / 'detections.json').read_text(encoding='utf-8'))
+
+
+def test_files_folders_and_arrays_give_the_same_boxes(inferencer, image):
+    pixels = load_image(image)
+    inputs = [str(image), pixels, np.dstack([pixels, pixels[..., 0]]), image.parent]
+    found = inferencer(inputs, labels=['dog'], batch_size=1)['predictions']
+    assert len(found) == 6
+    assert found[0] == found[1] == found[2] == found[3] != found[4]
+    assert found[0]['bboxes'][0] == pytest.approx(layouts.BOXES[1], abs=5)
+
+
+def test_each_image_may_have_its_own_labels_in_any_script(inferencer, image):
+    lists = [['St. John, red'], ['緑の箱'], ['dog', 'cat']]
+    red, green, both = inferencer([image] * 3, labels=lists)['predictions']
+    assert (red['label_names'][0], green['label_names'][0]) == ('St. John, red', '緑の箱')
+    np.testing.assert_allclose([red['bboxes'][0], green['bboxes'][0]], layouts.BOXES, atol=5)
+    assert [lists[2][label] for label in both['labels']] == both['label_names']
+
+
+def test_a_name_stands_for_the_phrase_that_it_was_trained_with(inferencer, image):
+    by_name, by_phrase = inferencer([image] * 2, [['cat'], ['a small feline']])['predictions']
+    assert by_name['scores'] == pytest.approx(by_phrase['scores'], abs=1e-5)
+
+
+@pytest.mark.parametrize('count', [1203, 5000])
+def test_the_last_of_thousands_of_labels_is_as_findable_as_the_first(trained, image, count):
+    inferencer = OmDetInferencer(trained / 'run')
+    others = [f'thing {number}' for number in range(count - 1)]
+    # Stored directly, these are labels that resemble nothing, and need no time in the tower.
+    features = torch.randn(len(others), 384, generator=torch.Generator().manual_seed(0))
+    inferencer.model.roi_head.text_encoder.store(others, features)
+    first, last = inferencer([image] * 2, [['dog', *others], [*others, 'dog']], batch_size=1)[
+        'predictions'
+    ]
+    assert (first['scores'], first['label_names']) == (last['scores'], last['label_names'])
+    place = last['labels'].index(count - 1)
+    assert last['bboxes'][place] == pytest.approx(layouts.BOXES[1], abs=6)
+
+
+def test_detect_gives_the_boxes_that_test_scores(trained, tmp_path, monkeypatch):
+    scored, compute = [], OmDetMetric.compute_metrics
+    monkeypatch.setattr(
+        OmDetMetric, 'compute_metrics', lambda *a: scored.extend(a[1]) or compute(*a)
+    )
+    model, report = trained / 'run' / 'model.pth', tmp_path / 'figures.json'
+    assert omdet('test', model, '--data', trained / 'pets', '--out', report) == 0
+    assert json.loads(report.read_text())['pets']['split'] == 'test'
+    images = [result.record.image for _, result in scored]
+    assert (
+        omdet(
+            'detect', model, *images, '--labels', 'dog', 'cat', '--score-thr', 0, '--out', tmp_path
+        )
+        == 0
+    )
+    expected = np.concatenate([result.boxes for _, result in scored])
+    np.testing.assert_allclose([row['box'] for row in detections(tmp_path)], expected, atol=1e-3)
+
+
+def test_the_models_own_labels_need_neither_tower_nor_hub(trained, image, tmp_path, monkeypatch):
+    monkeypatch.delattr(TextTower, '_load')
+    monkeypatch.delattr('timm.models._builder.load_pretrained')
+    assert (
+        omdet('detect', trained / 'run', image, '--score-thr', 0, '--out', tmp_path, '--blocks')
+        == 0
+    )
+    assert {row['label'] for row in detections(tmp_path)} == {
+        'cat',
+        'dog',
+        'St. John, red',
+        '緑の箱',
+    }
+    assert set(detections(tmp_path)[0]) == {'image', 'label', 'score', 'box'}
+    panels = cv2.imread(str(tmp_path / 'vis' / 'val_000_blocks.jpg')).shape[1] // layouts.WIDTH
+    assert panels == 3  # the proposals and two blocks
+
+
+def test_equal_names_and_a_broken_file_lose_no_result(trained, image, tmp_path, capsys):
+    for name in ('a/photo.jpg', 'b/photo.jpg', 'b/photo.png'):
+        layouts.write_image(tmp_path / 'in' / name)
+    layouts.write_file(tmp_path / 'in' / 'a' / 'broken.jpg', 'no image')
+    labels = layouts.write_file(tmp_path / 'labels.txt', '\ufeffSt. John, red \r\n\r\n')
+    assert (
+        omdet(
+            'detect',
+            trained / 'run',
+            tmp_path / 'in',
+            '--labels-file',
+            labels,
+            '--score-thr',
+            0,
+            '--out',
+            tmp_path,
+        )
+        == 1
+    )
+    assert 'broken.jpg' in capsys.readouterr().err
+    assert len(list((tmp_path / 'vis').iterdir())) == 3
+    assert len({(row['image'], row['label']) for row in detections(tmp_path)}) == 3
+    assert detections(tmp_path)[0]['label'] == 'St. John, red'
+
+
+def test_pictures_never_replace_the_inputs(inferencer, image, tmp_path):
+    shutil.copytree(image.parent, tmp_path / 'vis')
+    with pytest.raises(UserError, match='would replace'):
+        inferencer(tmp_path / 'vis', out_dir=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ('arguments', 'message'),
+    [
+        (dict(labels=[]), 'at least one label'),
+        (dict(labels=['cat', ' ']), 'no empty one'),
+        (dict(labels=[['cat'], ['dog']]), 'for each of 1 inputs'),
+        (dict(inputs=np.zeros((9, 9, 3))), 'uint8'),
+    ],
+)
+def test_bad_arguments_are_named(inferencer, image, arguments, message):
+    with pytest.raises(UserError, match=message):
+        inferencer(**dict(inputs=image) | arguments)
