@@ -25,7 +25,6 @@ class ImageEntry:
     not_exhaustive: tuple[int, ...] = ()
     caption: str | None = None
     window: tuple[float, float] | None = None
-    from_coco: bool = False
 
 
 @dataclass

@@ -151,7 +151,6 @@ def _records(
             entry.caption and tidy(entry.caption),
             None if mentions is None else mentions[span],
             entry.window,
-            entry.from_coco,
         )
         for entry, (width, height), span in zip(annotations.images, whole, spans, strict=True)
     ]

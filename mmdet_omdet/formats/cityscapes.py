@@ -1,16 +1,21 @@
 """Cityscapes: the boxes around the instances in gtFine's instanceIds pictures."""
 
+import json
 import os
-from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, Layout
 from mmdet_omdet.formats.folders import IMAGE, paths_in
-from mmdet_omdet.formats.image_headers import DECODING_ERRORS, open_image, reason_for
+from mmdet_omdet.formats.image_headers import DECODING_ERRORS, in_threads, open_image, reason_for
 from mmdet_omdet.formats.place import Place
-from mmdet_omdet.progress import progress
+from mmdet_omdet.formats.text_files import read_json
+from mmdet_omdet.weights.atomic import write_text
+from mmdet_omdet.weights.cache import cache_dir
+from mmdet_omdet.weights.digest import read_digest, text_digest
 
 # Caravans (29) and trailers (30) are not evaluated.
 CLASSES = {
@@ -24,6 +29,9 @@ CLASSES = {
     33: 'bicycle',
 }
 _SUFFIX = '_gtFine_instanceIds.png'
+_WORTH_CACHING = 50
+
+_Instances = tuple[int, int, list[list[int]]]
 
 
 def find(place: Place) -> Layout | None:
@@ -39,22 +47,30 @@ def find(place: Place) -> Layout | None:
 
 def _read(paths: list[str]) -> Annotations:
     collector = Collector()
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        results = progress(pool.map(_instances, paths), 'Reading instances', total=len(paths))
-        for path, (width, height, instances) in zip(paths, results, strict=True):
-            name = os.path.basename(path).removesuffix(_SUFFIX) + '_leftImg8bit.png'
-            collector.images.append(ImageEntry(name, None, width, height))
-            for id, *box, area in instances:
-                # An instance is 1000 x its label + an index; a bare label is a crowd.
-                if label := CLASSES.get(id // 1000 or id):
-                    collector.add_box(box, label, crowd=id < 1000, area=area)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for path, (width, height, instances) in zip(paths, _all_instances(paths), strict=True):
+        name = os.path.basename(path).removesuffix(_SUFFIX) + '_leftImg8bit.png'
+        collector.images.append(ImageEntry(name, None, width, height))
+        for id, *box, area in instances:
+            # An instance is 1000 x its label + an index; a bare label is a crowd.
+            if label := CLASSES.get(id // 1000 or id):
+                collector.add_box(box, label, crowd=id < 1000, area=area)
     return collector.finish(list(CLASSES.values()))
 
 
-def _instances(path: str) -> tuple[int, int, list[list[int]]]:
+def _all_instances(paths: list[str]) -> list[_Instances]:
+    """Decoding thousands of pictures takes a minute, so the result is cached by their content."""
+    digest = text_digest(''.join(read_digest(Path(path)) for path in paths))
+    cached = cache_dir() / 'cityscapes' / f'v1-{digest}.json'
+    if cached.is_file():
+        return read_json(str(cached), list[_Instances])
+    results = in_threads(_instances, paths, 'Reading instances')
+    if len(paths) >= _WORTH_CACHING:
+        with suppress(OSError):
+            write_text(cached, json.dumps(results))
+    return results
+
+
+def _instances(path: str) -> _Instances:
     """The picture's size, and for each id in it: id, x1, y1, x2, y2 and area."""
     try:
         with open_image(path) as image:

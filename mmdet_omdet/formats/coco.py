@@ -36,7 +36,6 @@ class _Image(msgspec.Struct, gc=False):
     neg_category_ids: tuple[Id, ...] | None = None
     not_exhaustive_category_ids: tuple[Id, ...] | None = None
     caption: str | None = None
-    data_source: str | None = None
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -113,8 +112,7 @@ def _entry(path: str, image: _Image) -> ImageEntry:
         name = '/'.join(image.coco_url.split('/')[-2:])
     if not name:
         raise UserError(f'{path}: the image with id {image.id} has no file_name. Add it.')
-    from_coco = 'cocodataset' in (image.coco_url or '') or image.data_source == 'coco'
-    return ImageEntry(name, None, image.width or 0, image.height or 0, from_coco=from_coco)
+    return ImageEntry(name, None, image.width or 0, image.height or 0)
 
 
 def _by_id(path: str, what: str, pairs: Sequence[tuple[Id, int]]) -> dict[Id | None, int]:

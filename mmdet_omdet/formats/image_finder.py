@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path, PureWindowsPath
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.annotations import ImageEntry
-from mmdet_omdet.formats.folders import IMAGE_SUFFIXES, Listing, images_in, parts_of
+from mmdet_omdet.formats.folders import IMAGE_SUFFIXES, Listing, parts_of
 from mmdet_omdet.formats.split_names import differ, role_of
 
 IMAGE_FOLDER = re.compile(
@@ -27,19 +26,6 @@ def key_of(file_name: str) -> str:
         name = unicodedata.normalize('NFC', name)
     stem, _, suffix = name.rpartition('.')
     return stem if suffix in IMAGE_SUFFIXES else name
-
-
-def pair_in_folder(entries: Sequence[ImageEntry], folder: str) -> bool:
-    """Set the entries' paths if most of their images are in the folder, each name only once."""
-    names = images_in(folder)
-    by_key = {key_of(name): name for name in names}
-    # The stem of photo.png.jpg ends in a suffix, and so may the stem of its label file.
-    found = [by_key.get(key_of(e.name + '.jpg')) or by_key.get(key_of(e.name)) for e in entries]
-    if len(by_key) < len(names) or 2 * found.count(None) > len(found):
-        return False
-    for entry, name in zip(entries, found, strict=True):
-        entry.path = name and folder + os.sep + name
-    return True
 
 
 class ImageIndex:

@@ -33,11 +33,6 @@ class _Task(msgspec.Struct):
     phrase_structure: _Structure
 
 
-class _Image(msgspec.Struct):
-    image_id: int
-    coco_id: int | None = None
-
-
 def find(place: Place) -> Layout | None:
     paths = [path for path in place.split_files('json') if _REFER.fullmatch(Path(path).name)]
     if place.file and place.file.name == 'refer_miniv.json':
@@ -51,12 +46,6 @@ def _read(paths: list[str]) -> Annotations:
         for task in read_json(path, list[_Task]):
             if task.phrase_structure.name:
                 by_image.setdefault(task.image_id, []).append(task)
-    in_coco = {
-        image.image_id
-        for file in Path(paths[0]).parent.glob('image_data_split*.json')
-        for image in read_json(str(file), list[_Image])
-        if image.coco_id is not None
-    }
     classes = sorted({task.phrase_structure.name for own in by_image.values() for task in own})
     label_of = {name: label for label, name in enumerate(classes)}
     collector = Collector()
@@ -65,11 +54,7 @@ def _read(paths: list[str]) -> Annotations:
         # Where the name alone was not enough to pick the region, the image has more of its kind.
         complete = {structure.name for structure in structures if structure.type == 'name'}
         partly = sorted({label_of[s.name] for s in structures if s.name not in complete})
-        collector.images.append(
-            ImageEntry(
-                f'{id}.jpg', negatives=(), not_exhaustive=tuple(partly), from_coco=id in in_coco
-            )
-        )
+        collector.images.append(ImageEntry(f'{id}.jpg', negatives=(), not_exhaustive=tuple(partly)))
         objects = ((t.phrase_structure.name, box) for t in tasks for box in t.instance_boxes)
         for name, box in dict.fromkeys(objects):
             collector.add_box(corners(box), name)

@@ -6,10 +6,9 @@ from collections.abc import Callable, Sequence
 from functools import cache, cached_property, partial
 from pathlib import Path
 
-from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout
 from mmdet_omdet.formats.folders import IMAGE, Listing, kind_of, list_tree, paths_in
-from mmdet_omdet.formats.image_finder import IMAGE_FOLDER, ImageIndex, pair_in_folder
+from mmdet_omdet.formats.image_finder import IMAGE_FOLDER, ImageIndex
 from mmdet_omdet.formats.split_names import WHOLE, in_order, is_split_name, role_of, split_in
 
 LEVELS_UP = 3
@@ -17,7 +16,7 @@ LEVELS_UP = 3
 # labels that come with SODA10M and COCO.
 SKIPPED_FOLDERS = ('__MACOSX', 'site-packages', 'runs', 'work_dirs', 'unlabeled', 'unlabeled2017')
 
-_ANNOTATION_FOLDER = re.compile(r'annotations?|labels?|anns?|wider_face_split', re.IGNORECASE)
+ANNOTATION_FOLDER = re.compile(r'annotations?|labels?|anns?|wider_face_split', re.IGNORECASE)
 
 
 class Place:
@@ -49,7 +48,7 @@ class Place:
     def split_of(self, path: str) -> str | None:
         """The split that a file or folder belongs to by its name, or that of a folder above it."""
         outer = [self.root.name] if is_split_name(self.root.name) else []
-        if _ANNOTATION_FOLDER.fullmatch(self.root.name) and is_split_name(self.root.parent.name):
+        if ANNOTATION_FOLDER.fullmatch(self.root.name) and is_split_name(self.root.parent.name):
             outer = [self.root.parent.name]
         return split_in('/'.join([*outer, os.path.relpath(path, self.root)]))
 
@@ -74,53 +73,6 @@ class Place:
 
         splits = {n: partial(read_split, n, files) for n, files in self.by_split(paths).items()}
         return Layout(format, paths, {**splits}) if paths else None
-
-    def pair(self, by_folder: dict[str, list[ImageEntry]]) -> list[str]:
-        """Set the paths of images that are named as their annotation files are.
-
-        Returns the folders to read: not those, such as a backup, that label images which have
-        their labels in a more usual place.
-        """
-        ranked = sorted(
-            (self._pair(entries, folder), folder) for folder, entries in by_folder.items()
-        )
-        owners: dict[str, tuple[int, str]] = {}
-        chosen = []
-        for rank, folder in ranked:
-            paths = [entry.path for entry in by_folder[folder] if entry.path]
-            taken = next((path for path in paths if path in owners), None)
-            if taken is None:
-                owners.update(dict.fromkeys(paths, (rank, folder)))
-                chosen.append(folder)
-            elif owners[taken][0] == rank:
-                raise UserError(
-                    f'{taken} has labels both in {owners[taken][1]} and in {folder}. '
-                    'Give the folder of those to use, or move the others away.'
-                )
-        return sorted(chosen)
-
-    def _pair(self, entries: list[ImageEntry], folder: str) -> int:
-        """Try the usual places first, which spares thousands of folders a search each.
-
-        Returns how unusual the place is: 0 for a twin folder, 1 for the same, 2 for any other.
-        """
-        for twin in self._twins(Path(folder)):
-            if os.path.isdir(twin) and pair_in_folder(entries, twin):
-                return int(twin == folder)
-        self.locate(entries, folder, self.split_of(folder))
-        return 2
-
-    def _twins(self, folder: Path) -> list[str]:
-        parts = folder.parts
-        if self.images:
-            tail = folder.relative_to(self.root).parts
-            return [os.path.join(self.images, *tail[i:]) for i in range(len(tail))]
-        named = [i for i, part in enumerate(parts) if _ANNOTATION_FOLDER.fullmatch(part)]
-        return [
-            os.path.join(*parts[:i], name, *parts[i + 1 :])
-            for i in named[-1:]
-            for name in ('images', 'JPEGImages')
-        ] + [str(folder)]
 
     def locate(self, entries: Sequence[ImageEntry], near: str, split: str | None) -> None:
         """Set the path of each image of annotations that lie in the folder ``near``."""
@@ -161,7 +113,7 @@ def _beside(folder: Path) -> ImageIndex:
     plainly a data set's folder of annotations, only neighbours named like images are searched.
     """
     parent = folder.parent
-    if _ANNOTATION_FOLDER.fullmatch(folder.name):
+    if ANNOTATION_FOLDER.fullmatch(folder.name):
         return _index(parent, [parent])
     # LVIS comes without images, and is kept beside COCO.
     also = 'coco' if 'lvis' in folder.name.lower() else None

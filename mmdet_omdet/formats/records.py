@@ -27,7 +27,6 @@ class Record:
         mentions: (n,) int64 in grounding data. Boxes with the same number belong to the same
             mention in the caption; two mentions of one phrase share a label but not a number.
         window: The 16-bit pixel values that ``load_image`` shows as black and as white.
-        from_coco: Whether the annotations say that this is one of COCO's images.
     """
 
     image: str
@@ -43,7 +42,6 @@ class Record:
     caption: str | None = None
     mentions: np.ndarray | None = None
     window: tuple[float, float] | None = None
-    from_coco: bool = False
 
 
 @dataclass

@@ -8,6 +8,7 @@ import numpy as np
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout
 from mmdet_omdet.formats.folders import paths_in
 from mmdet_omdet.formats.number_rows import first_row, read_table, refuse_rows
+from mmdet_omdet.formats.pairing import pair_folders
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.records import ANY_CLASS
 
@@ -50,7 +51,7 @@ def find(place: Place) -> Layout | None:
 def _read(place: Place, folders: list[str]) -> Annotations:
     listing = place.files('txt')
     by_folder = {folder: [ImageEntry(name[:-4]) for name in listing[folder]] for folder in folders}
-    folders = place.pair(by_folder)
+    folders = pair_folders(place, by_folder)
     entries = [entry for folder in folders for entry in by_folder[folder]]
     paths = paths_in({folder: listing[folder] for folder in folders})
     table, owners = read_table(paths, 8, _reshape)

@@ -12,6 +12,7 @@ import numpy as np
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, Layout, listed
 from mmdet_omdet.formats.folders import Listing, is_within, parts_of, paths_in
 from mmdet_omdet.formats.image_finder import key_of
+from mmdet_omdet.formats.pairing import pair_folders
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.split_names import in_order, is_split_name
 from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_ends, read_lines
@@ -153,7 +154,7 @@ def _collect(
         folder: [_entry(stem, by_stem[stem]) for stem in sorted(by_stem)]
         for folder, by_stem in by_folder.items()
     }
-    chosen = place.pair(found)
+    chosen = pair_folders(place, found)
     unused = sorted(found.keys() - chosen)
     for folder in chosen:
         own = [by_folder[folder][stem] for stem in sorted(by_folder[folder])]

@@ -16,6 +16,7 @@ from mmdet_omdet.formats.folders import (
     paths_in,
 )
 from mmdet_omdet.formats.image_finder import key_of
+from mmdet_omdet.formats.pairing import pair_folders
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_lines
 from mmdet_omdet.formats.yolo_config import YoloConfig
@@ -35,7 +36,7 @@ class Pool:
     def _by_folder(self) -> dict[str, list[Pair]]:
         entries = {f: [ImageEntry(name[:-4]) for name in names] for f, names in self.labels.items()}
         pairs: dict[str, list[Pair]] = {folder: [] for folder in self.labels}
-        for folder in self.place.pair(entries):
+        for folder in pair_folders(self.place, entries):
             pairs[folder] += zip(
                 entries[folder], paths_in({folder: self.labels[folder]}), strict=True
             )

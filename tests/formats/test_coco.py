@@ -27,7 +27,7 @@ def test_real_annotations_are_those_that_pycocotools_reads(shared_data):
     for record, image in zip(split.records, reference.dataset['images'], strict=True):
         objects = reference.imgToAnns[image['id']]
         sizes = np.hstack([record.boxes[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]])
-        assert record.image.endswith(image['file_name']) and record.from_coco
+        assert record.image.endswith(image['file_name'])
         assert sizes == pytest.approx(np.reshape([o['bbox'] for o in objects], (-1, 4)), abs=0.02)
         assert record.areas == pytest.approx([o['area'] for o in objects])
         assert record.crowd.tolist() == record.ignored.tolist() == [o['iscrowd'] for o in objects]

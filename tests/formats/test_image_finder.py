@@ -75,14 +75,16 @@ def test_two_equally_likely_files_are_an_error_that_names_both(tmp_path):
         found(tmp_path, ['1.jpg'], ['a/1.jpg', 'b/1.jpg'])
 
 
-@pytest.mark.parametrize('folder', ['{kind}/{video}', '{video}/{kind}', '{kind}_2024/{video}'])
+@pytest.mark.parametrize(
+    'folder', ['{kind}/{video}', '{video}/{kind}', '{kind}_2024/{video}', '{video}/{kind}_2024']
+)
 def test_frames_with_the_same_names_stay_with_their_own_video(folder, tmp_path):
-    for label, video in enumerate('ab'):
+    for label, video in enumerate('abc'):
         layouts.write_image(tmp_path / folder.format(kind='images', video=video) / '1.jpg')
         labels = tmp_path / folder.format(kind='labels', video=video) / '1.txt'
         layouts.write_file(labels, f'{label} .5 .5 .5 .5')
     records = open_data(tmp_path).read('all').records
-    assert [('b' in Path(r.image).parts, *r.labels) for r in records] == [(False, 0), (True, 1)]
+    assert ['abc'[r.labels[0]] in Path(r.image).parts for r in records] == [True] * 3
 
 
 @pytest.mark.parametrize(

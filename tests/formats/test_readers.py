@@ -11,7 +11,7 @@ from scipy import ndimage
 from support import layouts
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import ANY_CLASS, open_data
+from mmdet_omdet.formats import ANY_CLASS, cityscapes, open_data
 
 
 def first(root, split='val'):
@@ -56,6 +56,19 @@ def test_cityscapes_boxes_and_areas_are_those_that_scipy_finds(tmp_path):
     assert record.areas.tolist() == [*filter(None, np.bincount(instances.ravel())[1:])]
 
 
+def test_cityscapes_boxes_are_cached_until_a_picture_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv('OMDET_CACHE', str(tmp_path / 'cache'))
+    monkeypatch.setattr(cityscapes, '_WORTH_CACHING', 1)
+    root = layouts.cityscapes(tmp_path / 'data')
+    expected = first(root).boxes
+    with monkeypatch.context() as patch:
+        patch.delattr(cityscapes, '_instances')
+        assert np.array_equal(first(root).boxes, expected)
+    blank = Image.new('I;16', (layouts.WIDTH, layouts.HEIGHT))
+    blank.save(root / 'gtFine' / 'val' / 'lindau' / 'lindau_000_gtFine_instanceIds.png')
+    assert len(first(root).boxes) == 0
+
+
 def test_deeplesion_trains_on_the_split_that_has_types(tmp_path):
     source = open_data(layouts.deeplesion(tmp_path))
     assert source.read('train').classes == ('lesion',)
@@ -90,10 +103,9 @@ def test_wider_pedestrian_has_ignore_regions(tmp_path):
     assert (record.labels[2], record.crowd.tolist()) == (ANY_CLASS, [False, False, True])
 
 
-def test_phrasecut_is_federated_and_knows_which_images_are_cocos(tmp_path):
+def test_phrasecut_is_federated_and_a_qualified_name_is_not_exhaustive(tmp_path):
     records = open_data(layouts.phrasecut(tmp_path)).read('val').records
     assert (records[0].negatives, records[0].not_exhaustive) == ((), (1,))
-    assert [record.from_coco for record in records] == [True, False, False]
 
 
 def test_an_odvg_region_may_have_several_boxes(tmp_path):
