@@ -101,12 +101,16 @@ def measure(
     image, boxes = scenes[0]
     run((image[:, :64, :64], boxes))  # Warm-up.
     Path('/proc/self/clear_refs').write_text('5')  # Linux forgets the peak so far.
-    before, times = memory_mb('VmRSS'), []
+    before, seconds = memory_mb('VmRSS'), []
     for _ in range(repeats):
         start = time.perf_counter()
         features = [run(scene) for scene in scenes]
-        times.append((time.perf_counter() - start) / len(scenes))
-    return statistics.median(times), memory_mb('VmHWM') - before, features[-1]
+        seconds.append((time.perf_counter() - start) / len(scenes))
+    return statistics.median(seconds), memory_mb('VmHWM') - before, features[-1]
+
+
+def times(theirs: float, own: float) -> str:
+    return f'{theirs:7.2f} {own:8.2f} {theirs / own:6.2f}x'
 
 
 def main() -> None:
@@ -133,16 +137,14 @@ def main() -> None:
             error = max(
                 (a - b).abs().max() / b.abs().max() for a, b in zip(got, wanted, strict=True)
             )
-            print(
-                f'{their_time:7.2f} {our_time:8.2f} {their_time / our_time:6.2f}x {their_peak:9.0f} '
-                f'{our_peak:8.0f} {error:8.0e}  {" ".join(entry.name for entry in group)}',
-                flush=True,
-            )
+            names = ' '.join(entry.name for entry in group)
+            memory = f'{their_peak:9.0f} {our_peak:8.0f}'
+            print(f'{times(their_time, our_time)} {memory} {error:8.0e}  {names}', flush=True)
             stock_total, our_total = stock_total + their_time, our_total + our_time
             gflops += sum(
                 model.gflops(*padded(scenes[0][0].shape[:0:-1])) for model in group.values()
             )
-    print(f'{stock_total:7.2f} {our_total:8.2f} {stock_total / our_total:6.2f}x  in all, per image')
+    print(f'{times(stock_total, our_total)}  in all, per image')
     print(f'The published models need {gflops:,.0f} GFLOP for the first image.')
 
 

@@ -55,11 +55,12 @@ class FusedConv:
             shape.dilation,
             shape.groups,
         )
-        activation: tuple[object, ...] = ('relu' if self.relu else 'none', [], '')
         if residual is None:
-            return torch.ops.mkldnn._convolution_pointwise(*arguments, *activation)
+            return torch.ops.mkldnn._convolution_pointwise(
+                *arguments, 'relu' if self.relu else 'none', [], ''
+            )
         return torch.ops.mkldnn._convolution_pointwise_.binary(
-            residual, *arguments, 'add', None, *activation
+            residual, *arguments, 'add', None, 'relu' if self.relu else None, [], ''
         )
 
 

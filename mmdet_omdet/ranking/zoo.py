@@ -67,7 +67,7 @@ def read_zoo(source: str | Path | None = None) -> list[ZooEntry]:
             entry = _entry(item, path.absolute().parent)
             if entry.name in entries:
                 raise UserError(f'the name {entry.name!r} is taken. Give each model its own.')
-        except UserError as error:
+        except (UserError, OSError, RuntimeError) as error:  # The last two: an impossible path.
             raise UserError(f'{path}, model {number}: {error}') from error
         entries[entry.name] = entry
     return list(entries.values())

@@ -44,7 +44,7 @@ def made_up_weights(entry):
     config = read_config(entry)
     backbone = config.model.backbone
     is_frozen = backbone.get('frozen_stages', -1) >= 1 and entry.name not in FOREIGN
-    origin = backbone.init_cfg.checkpoint if is_frozen else entry.name
+    origin = backbone.get('init_cfg', {}).get('checkpoint') if is_frozen else entry.name
     return {
         key: _values(key, weight, f'{origin if _FROZEN.match(key) else entry.name} {key}')
         for key, weight in build_detector(config).state_dict().items()

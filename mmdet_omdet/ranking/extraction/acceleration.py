@@ -74,7 +74,9 @@ def accelerate(
 
 def _used_levels(network: Network, seen: Probe, strides: list[int], stride: int | None) -> slice:
     """The whole pyramid if its levels are equally wide, or else one map."""
-    if stride is None and network.is_pyramid and len({level.shape[1] for level in seen.maps}) == 1:
+    widths = {level.shape[1] for level in seen.maps}
+    is_pyramid = network.is_pyramid and len(widths) == 1 and strides == sorted(set(strides))
+    if stride is None and is_pyramid:
         # Without extra convolutions, an FPN's top levels only skip cells of the one below.
         neck: Any = network.neck
         is_subsampled = not getattr(neck, 'add_extra_convs', True)

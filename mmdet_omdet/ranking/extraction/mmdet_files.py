@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.safe_yaml import read_yaml
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights.download import fetch, is_url
 
@@ -76,21 +77,24 @@ def _package_dir(package: str) -> Path:
 
 
 def _bases(file: Path) -> Iterator[Path]:
-    if file.suffix != '.py':
-        return
     try:
+        if file.suffix != '.py':
+            yield from _named_bases(read_yaml(file).get('_base_', []), file)
+            return
         for node in ast.parse(file.read_bytes(), str(file)).body:
             if isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == '_base_':
-                names = ast.literal_eval(node.value)
-                for name in [names] if isinstance(names, str) else names:
-                    yield _locate(name, file.parent)
+                yield from _named_bases(ast.literal_eval(node.value), file)
             elif isinstance(node, ast.With):  # with read_base(): from ... import *
                 imports = (line for line in node.body if isinstance(line, ast.ImportFrom))
                 yield from (_imported_file(line, file) for line in imports)
     except UserError:
         raise
-    except (SyntaxError, ValueError, TypeError) as error:
+    except (SyntaxError, ValueError, TypeError, AttributeError) as error:
         raise UserError(f'{file} is not a valid config: {error}.') from error
+
+
+def _named_bases(names: str | list[str], file: Path) -> list[Path]:
+    return [_locate(name, file.parent) for name in ([names] if isinstance(names, str) else names)]
 
 
 def _imported_file(line: ast.ImportFrom, file: Path) -> Path:

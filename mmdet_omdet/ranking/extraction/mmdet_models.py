@@ -84,8 +84,7 @@ def load_mmdet_network(entry: ZooEntry) -> Network:
     with skipping_initialisation():
         modules = _build(parts.model)
     load_strictly(nn.ModuleDict(modules), parts.state, parts.checkpoint)
-    neck = modules.get('neck')
-    return Network(modules['backbone'], neck, parts.normalisation, is_pyramid=neck is not None)
+    return Network(modules['backbone'], modules.get('neck'), parts.normalisation, is_pyramid=True)
 
 
 def _stored_model(checkpoint: Mapping[str, Any], path: Path) -> Mapping[str, Any]:

@@ -15,7 +15,7 @@ class Network:
     Attributes:
         backbone: From normalised images to a sequence of (B, C, H, W) maps, finest first.
         neck: From these maps to the pyramid.
-        is_pyramid: Whether the last maps are a pyramid, or stages of which one is to be used.
+        is_pyramid: Whether a head reads the last maps, or they are the stages of a classifier.
         strides: Those of the last maps, where their sizes would not tell.
     """
 
