@@ -1,4 +1,4 @@
-# The zoo called "hub": small models that download from the Hugging Face hub, 0.7 GB in all.
+# The zoo called "hub": small models that download from the Hugging Face hub, 0.6 GB in all.
 format: 1
 models:
   - name: resnet18

@@ -5,12 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.torch_version import TorchVersion
 
 # These are the oneDNN kernels that torch.compile emits. Under torch 2.1 they have hung.
-_HAS_FUSED_KERNELS = (
-    TorchVersion(torch.__version__) >= (2, 6) and torch.backends.mkldnn.is_available()
-)
+_HAS_FUSED_KERNELS = torch.__version__ >= '2.6' and torch.backends.mkldnn.is_available()
 
 
 @dataclass(frozen=True)

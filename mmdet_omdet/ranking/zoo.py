@@ -13,7 +13,7 @@ from mmdet_omdet.shipped import SHIPPED
 from mmdet_omdet.weights.download import is_url
 
 FORMAT = 1
-_SHIPPED_ZOOS = {None: 'model_zoo.yaml', 'hub': 'hub_zoo.yaml'}
+_SHIPPED_ZOOS: dict[object, str] = {None: 'model_zoo.yaml', 'hub': 'hub_zoo.yaml'}
 _SOURCES = ('checkpoint', 'timm', 'hf')
 
 
@@ -48,7 +48,8 @@ class ZooEntry:
 
 def read_zoo(source: str | Path | None = None) -> list[ZooEntry]:
     """The entries of a zoo file, of the shipped ``'hub'`` zoo, or of the default one."""
-    path = SHIPPED / _SHIPPED_ZOOS[source] if source in _SHIPPED_ZOOS else Path(source).expanduser()
+    shipped = _SHIPPED_ZOOS.get(source)
+    path = SHIPPED / shipped if shipped else Path(str(source)).expanduser()
     if not path.is_file():
         raise UserError(f'The zoo file {path} does not exist. Give a YAML file, or "hub".')
     content = read_yaml(path)

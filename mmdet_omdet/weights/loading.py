@@ -15,12 +15,12 @@ import numpy as np
 import safetensors.torch
 import torch
 from mmengine.logging import HistoryBuffer
-from torch.torch_version import TorchVersion
 
 from mmdet_omdet.errors import UserError
 
 # From 2.6 on, torch's restricted unpickler can be given further names to accept.
-CAN_ALLOW_GLOBALS = TorchVersion(torch.__version__) >= (2, 6)
+# torch.__version__ compares as a version, not as text.
+CAN_ALLOW_GLOBALS = torch.__version__ >= '2.6'
 
 _ZIP = b'PK\x03\x04'
 _OLD_TORCH = b'\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19'

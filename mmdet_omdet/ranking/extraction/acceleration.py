@@ -52,7 +52,11 @@ def accelerate(
     else:
         tap = _producer(seen, seen.maps[used.start]) if network.neck is None else None
         fold_batch_norms(network, seen)
-        if len(strides[used]) == 1 < len(strides) and tap in set(backbone.modules()):
+        if (
+            len(strides[used]) == 1 < len(strides)
+            and tap is not None
+            and tap in set(backbone.modules())
+        ):
             backbone, taken = EarlyExit(backbone, [tap]), slice(None)
         steps = [Step(partial(_first, _for_inference(backbone, device, dtype)))]
     if neck is not None:

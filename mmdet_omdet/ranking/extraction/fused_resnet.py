@@ -56,15 +56,17 @@ class LayerBuilder:
 
     def conv(self, conv: Any, norm: nn.Module | None, relu: bool) -> Any:
         weight, bias = folded(conv, norm)
-        geometry = Geometry(*map(_pair, (conv.stride, conv.padding, conv.dilation)), conv.groups)
+        geometry = Geometry(
+            _pair(conv.stride), _pair(conv.padding), _pair(conv.dilation), conv.groups
+        )
         self.digest.update(repr((weight.shape, geometry, relu)).encode())
         for part in (weight, bias):
             self.digest.update(part.contiguous().numpy().data)
-        arguments = (*(part.to(self.device, self.dtype) for part in (weight, bias)), geometry, relu)
+        weight, bias = weight.to(self.device, self.dtype), bias.to(self.device, self.dtype)
         if is_deformable(conv):
             offsets = self.conv(conv.conv_offset, None, relu=False)
-            return DeformConv(*arguments, offsets, conv.deform_groups)
-        return FusedConv(*arguments)
+            return DeformConv(weight, bias, geometry, relu, offsets, conv.deform_groups)
+        return FusedConv(weight, bias, geometry, relu)
 
     def sequence(self, modules: Sequence[nn.Module]) -> list[Layer]:
         """Pooling layers as they are, and each run of convolution, norm and ReLU as one layer."""

@@ -104,19 +104,15 @@ def _build(model: Mapping[str, Any]) -> dict[str, nn.Module]:
     from mmengine import ConfigDict, DefaultScope
     from mmengine.model import revert_sync_batchnorm
 
-    with DefaultScope.overwrite_default_scope(model.get('_scope_', 'mmdet')):
-        return {
-            part: revert_sync_batchnorm(MODELS.build(_without_downloads(ConfigDict(model)[part])))
-            for part in ('backbone', 'neck')
-            if model.get(part)
-        }
-
-
-def _without_downloads(config: Any) -> Any:
-    """Wrappers of timm and its like fetch their starting weights while they are built."""
-    if (
-        isinstance(config, Mapping)
-        and config.get('pretrained', config['type'] == 'TimmBackbone') is True
-    ):
-        config['pretrained'] = False
-    return config
+    config = ConfigDict(model)
+    # Wrappers of timm and its like would fetch their starting weights while they are built.
+    if config.backbone.get('pretrained', config.backbone.type == 'TimmBackbone') is True:
+        config.backbone.pretrained = False
+    with DefaultScope.overwrite_default_scope(config.get('_scope_', 'mmdet')):
+        modules = {'backbone': MODELS.build(config.backbone)}
+        if neck := config.get('neck'):
+            # OmDet leaves the neck's input widths to a backbone that knows them.
+            if hasattr(modules['backbone'], 'channels') and isinstance(neck, dict):
+                neck.setdefault('in_channels', modules['backbone'].channels)
+            modules['neck'] = MODELS.build(neck)
+    return {name: revert_sync_batchnorm(module) for name, module in modules.items()}

@@ -87,7 +87,7 @@ def test_one_map_is_used_without_a_neck_or_on_request(
     assert relative_error(extractor(*scene.inputs), wanted) < 1e-4
 
 
-@pytest.mark.parametrize('name', ['retinanet_r18', 'detreg_r50', 'dcn_r50'])
+@pytest.mark.parametrize('name', ['retinanet_r18', 'deformable_detr_r50', 'dcn_r50'])
 def test_bfloat16_stays_near_float32(name, scene, tmp_path):
     entry = with_checkpoint(zoo_entry(name), tmp_path)
     wanted, got = (
