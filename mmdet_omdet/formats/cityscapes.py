@@ -10,9 +10,10 @@ import numpy as np
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, Layout
 from mmdet_omdet.formats.folders import IMAGE, paths_in
-from mmdet_omdet.formats.image_headers import DECODING_ERRORS, in_threads, open_image, reason_for
+from mmdet_omdet.formats.image_headers import DECODING_ERRORS, open_image, reason_for
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.text_files import read_json
+from mmdet_omdet.formats.threads import in_threads
 from mmdet_omdet.weights.atomic import write_text
 from mmdet_omdet.weights.cache import cache_dir
 from mmdet_omdet.weights.digest import read_digest, text_digest

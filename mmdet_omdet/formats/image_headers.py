@@ -6,15 +6,13 @@ import struct
 import warnings
 import zlib
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from PIL import Image, UnidentifiedImageError
 
 from mmdet_omdet.formats.text_files import READ_ONLY
+from mmdet_omdet.formats.threads import in_threads
 from mmdet_omdet.progress import progress
-
-T = TypeVar('T')
 
 MAX_PIXELS = 175_000_000
 ORIENTATION_TAG = 0x0112
@@ -45,15 +43,6 @@ def read_headers(paths: Sequence[str]) -> list[Header | str]:
     others = [path for path, header in zip(paths, quick, strict=True) if header is None]
     thorough = iter(in_threads(check_image, others, 'Checking images'))
     return [header or next(thorough) for header in quick]
-
-
-def in_threads(work: Callable[[str], T], paths: Sequence[str], description: str) -> list[T]:
-    """Work through image files on several cores. An error or Ctrl-C drops the rest at once."""
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        return list(progress(pool.map(work, paths), description, total=len(paths), unit='image'))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def check_image(path: str) -> Header | str:

@@ -16,8 +16,7 @@ from mmdet_omdet.formats.pairing import pair_folders
 from mmdet_omdet.formats.place import Place
 from mmdet_omdet.formats.split_names import in_order, is_split_name
 from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_ends, read_lines
-from mmdet_omdet.formats.voc_xml import Page, read_page
-from mmdet_omdet.progress import progress
+from mmdet_omdet.formats.voc_xml import Page, read_pages
 
 _ROOT_TAG = re.compile(rb'<(\w+:)?annotation[\s>]', re.IGNORECASE)
 
@@ -100,10 +99,8 @@ def _find_lists(place: Place, listing: Listing) -> dict[str, list[Path]]:
 
 
 def _read_all(listing: Listing) -> _Pages:
-    by_folder: dict[str, dict[str, Page]] = {folder: {} for folder in sorted(listing)}
-    for path in progress(paths_in(listing), 'Reading labels', unit='file'):
-        folder, _, name = path.rpartition(os.sep)
-        by_folder[folder][name[:-4]] = read_page(path)
+    read = iter(read_pages(paths_in(listing)))
+    by_folder = {f: {name[:-4]: next(read) for name in listing[f]} for f in sorted(listing)}
     names = {name for pages in by_folder.values() for page in pages.values() for name in page.names}
     return _Pages(by_folder, sorted(names))
 

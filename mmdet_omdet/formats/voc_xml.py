@@ -1,10 +1,11 @@
-"""Parse one Pascal VOC XML file."""
+"""Parse Pascal VOC XML files."""
 
 import math
+import re
 from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 from lxml import etree
@@ -12,21 +13,16 @@ from lxml import etree
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import tidy
 from mmdet_omdet.formats.number_rows import number
-from mmdet_omdet.formats.text_files import read_bytes
+from mmdet_omdet.formats.text_files import MAX_SMALL_FILE, read_bytes
+from mmdet_omdet.formats.threads import in_threads
 
-# Entities are never expanded or fetched, and libxml2 refuses more than 256 levels.
-_PARSER = etree.XMLParser(
-    resolve_entities=False, remove_comments=True, remove_pis=True, remove_blank_text=True
-)
+_BATCH = 64
 _CORNERS = ('xmin', 'ymin', 'xmax', 'ymax')
-_XPATH = partial(etree.XPath, smart_strings=False, regexp=False)
-_SUMMARY = [
-    _XPATH(path)
-    for path in ('count(object)', 'string(filename)', 'number(size/width)', 'number(size/height)')
-]
-_NAMES, *_COLUMNS, _DIFFICULT = (
-    _XPATH(f'object/{path}[1]/text()')
-    for path in ('name', *(f'bndbox[1]/{corner}' for corner in _CORNERS), 'difficult')
+_PER_FILE = ('filename', 'size[1]/width', 'size[1]/height')
+_PER_OBJECT = ('name', *(f'bndbox[1]/{corner}' for corner in _CORNERS), 'difficult')
+_UTF8_START = re.compile(
+    rb'(?:\xef\xbb\xbf)?\s*(?:<\?xml version=.1\.0.(?: encoding=.(?i:utf-8).)? ?\?>)?\s*'
+    rb'(?=<annotation[ >])'
 )
 
 
@@ -41,10 +37,65 @@ class Page:
     rows: array
 
 
-def read_page(path: str) -> Page:
-    data = read_bytes(path)
+def read_pages(paths: Sequence[str]) -> list[Page]:
+    batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
+    return [*chain.from_iterable(in_threads(_read_batch, batches, 'Reading labels'))]
+
+
+def _read_batch(paths: Sequence[str]) -> list[Page]:
+    files = [read_bytes(path) for path in paths]
+    return read_together(files) or [*map(read_alone, files, paths)]
+
+
+def _parse(data: bytes) -> Any:
+    """Entities are never expanded or fetched, and libxml2 refuses more than 256 levels."""
+    options = dict(remove_comments=True, remove_pis=True, remove_blank_text=True)
+    return etree.fromstring(data, etree.XMLParser(resolve_entities=False, **options))
+
+
+def read_together(files: list[bytes]) -> list[Page] | None:
+    """Parse many files as one document and take whole columns from it, if all are in order."""
+    starts = [start for data in files if (start := _UTF8_START.match(data))]
+    if len(starts) < len(files) or sum(map(len, files)) > MAX_SMALL_FILE:
+        return None
+    text = b''.join([b'<files>', *(start.string[start.end() :] for start in starts), b'</files>'])
     try:
-        root = etree.fromstring(data.lstrip(), _PARSER)
+        root = _parse(text)
+    except etree.XMLSyntaxError:
+        return None
+    filenames, widths, heights, names, *corners, difficult = (
+        root.xpath(f'annotation/{path}[1]/text()[1]', smart_strings=False)
+        for path in (*_PER_FILE, *(f'object/{path}' for path in _PER_OBJECT))
+    )
+    counts = [data.count(b'</object>') for data in files]
+    names, lower = [*map(tidy, names)], text.lower()
+    if not (
+        len(root) == len(filenames) == len(widths) == len(heights) == len(files)
+        and len(names) == sum(counts) == lower.count(b'<object')
+        and all(names)
+    ):
+        return None
+    difficult = difficult or [0] * len(names) * (b'<difficult' not in lower)
+    try:
+        rows = array('d', map(float, chain.from_iterable(zip(*corners, difficult, strict=True))))
+        widths, heights = [*map(float, widths)], [*map(float, heights)]
+    except ValueError:
+        return None
+    if len(rows) != 5 * len(names) or not math.isfinite(sum(rows) + sum(widths + heights)):
+        return None
+    spans = pairwise(accumulate(counts, initial=0))
+    return [
+        Page(filename.strip(), width, height, names[start:end], rows[5 * start : 5 * end])
+        for filename, width, height, (start, end) in zip(
+            filenames, widths, heights, spans, strict=True
+        )
+    ]
+
+
+def read_alone(data: bytes, path: str) -> Page:
+    """The plain way: takes any encoding, any case of tags and decimal commas, and names faults."""
+    try:
+        root = _parse(data.lstrip())
     except etree.XMLSyntaxError as error:
         raise UserError(f'{path}, line {error.lineno}: {error.msg}. Correct the XML.') from None
     if next(root.iter(etree.Entity), None) is not None:
@@ -54,27 +105,6 @@ def read_page(path: str) -> Page:
             f'{path} is not Pascal VOC: it starts with <{_tag(root)}>, not <annotation>. '
             'Export the labels as VOC, or move the file away.'
         )
-    return read_by_column(root, data) or read_by_element(root, path)
-
-
-def read_by_column(root: Any, data: bytes) -> Page | None:
-    """Twice as fast as ``read_by_element``, for a file in which every object is in order."""
-    count, filename, width, height = (query(root) for query in _SUMMARY)
-    names = [*map(tidy, _NAMES(root))]
-    if not 0 < count == len(names) or not all(names):
-        return None
-    difficult = _DIFFICULT(root) or [0] * len(names) * (b'difficult' not in data.lower())
-    try:
-        rows = zip(*(query(root) for query in _COLUMNS), difficult, strict=True)
-        numbers = array('d', map(float, chain.from_iterable(rows)))
-    except ValueError:
-        return None
-    is_whole = len(numbers) == 5 * count and math.isfinite(sum(numbers) + width + height)
-    return Page(filename.strip(), width, height, names, numbers) if is_whole else None
-
-
-def read_by_element(root: Any, path: str) -> Page:
-    """Takes tags in any case or namespace and decimal commas, and says what an object lacks."""
     parts = _children(root)
     size = _children(parts.get('size', ()))
     width, height = (_number(size.get(side)) or 0 for side in ('width', 'height'))

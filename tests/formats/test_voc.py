@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from lxml import etree
 from support import layouts
 from support.layouts import BOXES
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import open_data
-from mmdet_omdet.formats.voc_xml import read_by_column, read_by_element
+from mmdet_omdet.formats.voc_xml import read_alone, read_together
 
 XML = layouts.voc_xml('a.jpg')
 PART = (
@@ -59,16 +58,38 @@ def test_a_difficult_object_is_ignored_but_is_no_crowd(flag, read):
     assert (record.ignored.tolist(), record.crowd.any()) == ([True, False], False)
 
 
+FILES = st.builds(
+    lambda start, boxes, part: (
+        start + layouts.voc_xml('a.jpg', 'abé', boxes=boxes).replace('<object>', '<object>' + part)
+    ),
+    st.sampled_from(['', '\ufeff', '<?xml version="1.0" encoding="UTF-8"?>\n']),
+    st.lists(st.tuples(*[st.floats(-1e4, 1e4)] * 4), max_size=3),
+    st.sampled_from(['', PART]),
+)
+
+
 @given(
-    boxes=st.lists(st.tuples(*[st.floats(-1e4, 1e4)] * 4), min_size=1, max_size=4),
-    part=st.sampled_from(['', PART]),
+    files=st.lists(FILES, min_size=1, max_size=4),
     flag=st.sampled_from(['', '<difficult>0</difficult>', '<difficult>1</difficult>']),
 )
-def test_reading_by_column_agrees_with_reading_by_element(boxes, part, flag):
-    xml = layouts.voc_xml('a.jpg', 'abcd', boxes=boxes).replace('<object>', '<object>' + part)
-    data = xml.replace('<difficult>0</difficult>', flag).encode()
-    root = etree.fromstring(data)
-    assert read_by_column(root, data) == read_by_element(root, 'a.xml')
+def test_reading_files_together_agrees_with_reading_each_alone(files, flag):
+    files = [xml.replace('<difficult>0</difficult>', flag).encode() for xml in files]
+    assert read_together(files) == [read_alone(data, 'a.xml') for data in files]
+
+
+@pytest.mark.parametrize(
+    'odd',
+    [
+        XML.replace('<difficult>0</difficult>', '', 1),
+        XML.replace('object>', 'Object>', 2),
+        XML.replace('<object>', '<!-- <object>', 1).replace('</object>', '</object> -->', 1),
+        XML.replace('<filename>a.jpg</filename>', ''),
+        XML + XML,
+    ],
+    ids=range(5),
+)
+def test_a_file_that_would_shift_the_columns_is_not_read_with_others(odd):
+    assert read_together([odd.encode(), XML.encode()]) is None
 
 
 def test_the_filename_finds_an_image_that_is_named_otherwise(tmp_path):
