@@ -16,7 +16,7 @@ from mmdet_omdet.formats.number_rows import number
 from mmdet_omdet.formats.text_files import MAX_SMALL_FILE, read_bytes
 from mmdet_omdet.formats.threads import in_threads
 
-_BATCH = 64
+_BATCH = 256
 _CORNERS = ('xmin', 'ymin', 'xmax', 'ymax')
 _PER_FILE = ('filename', 'size[1]/width', 'size[1]/height')
 _PER_OBJECT = ('name', *(f'bndbox[1]/{corner}' for corner in _CORNERS), 'difficult')
