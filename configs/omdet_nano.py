@@ -4,16 +4,16 @@ _base_ = 'omdet_b.py'
 model = dict(
     backbone=dict(
         name='resnet18.a1_in1k',
-        out_indices=(2, 3, 4),
+        out_indices=(2, 3),
         frozen=('conv1', 'bn1', 'layer1'),
         norm_outputs=False,
     ),
-    neck=dict(out_channels=96, num_outs=3),
+    neck=dict(out_channels=96, num_outs=2),
     rpn_head=None,
     roi_head=dict(
         dim=96,
         num_blocks=2,
-        strides=(8, 16, 32),
+        strides=(8, 16),
         text_encoder=dict(tower='sentence-transformers/all-MiniLM-L6-v2', num_heads=4),
         block=dict(
             num_heads=4, feedforward_channels=384, dynamic_channels=16, roi_size=5, num_reg_fcs=1
@@ -43,7 +43,7 @@ val_dataloader = dict(num_workers=0, dataset=dict(sources=[], pipeline=test_pipe
 test_dataloader = val_dataloader
 
 total_batch_size = None
-optim_wrapper = dict(optimizer=dict(lr=5e-4, fused=True))
+optim_wrapper = dict(optimizer=dict(lr=1e-3, fused=True))
 train_cfg = dict(
     minutes=5, save_minutes=1, schedule=dict(warmup=0.05, decay_at=(), linear_from=0.4)
 )

@@ -19,7 +19,8 @@ model.update(
     neck=dict(in_channels=[8, 16, 32, 64], out_channels=32),
     rpn_head=dict(num_proposals=4, proposal_feature_channel=32),
 )
-model['roi_head'].update(dim=32, num_blocks=2, block=dict(feedforward_channels=64, dynamic_channels=8))
+block = dict(feedforward_channels=64, dynamic_channels=8)
+model['roi_head'].update(dim=32, num_blocks=2, block=block)
 _base_.train_dataloader.dataset.pipeline[2].scale = (96, 64)
 _base_.val_dataloader.dataset.pipeline[1].scale = (96, 64)
 _base_.test_dataloader.dataset.pipeline[1].scale = (96, 64)
@@ -27,7 +28,8 @@ _base_.train_dataloader.dataset.pipeline[3].prob = 0.0
 train_dataloader.update(num_workers=0, persistent_workers=False)
 val_dataloader.update(num_workers=0, persistent_workers=False)
 optim_wrapper = dict(optimizer=dict(lr=1e-3))
-param_scheduler = []
+param_scheduler = [dict(type='LinearLR', start_factor=1, end_factor=0.01, by_epoch=False)]
+randomness = dict(seed=0)
 train_cfg = dict(max_epochs=1)
 """
 SCRIPT = f"""

@@ -114,7 +114,8 @@ from mmdet_omdet.apis.train import train
 assert torch.__version__.startswith('2.1.') and mmcv._ext.__file__.endswith('.so')
 options = dict(data=[{str(trained / 'pets')!r}], start={str(trained / 'run/model.pth')!r})
 run = train('omdet_nano', steps=2, size=96, **options)
-print(mmdet_omdet.OmDetInferencer(run.work_dir)(options['data'], ['zebra'])['predictions'][0]['label_names'][0], run.metrics['pets']['AP50'])
+found = mmdet_omdet.OmDetInferencer(run.work_dir)(options['data'], ['zebra'])['predictions']
+print(found[0]['label_names'][0], run.metrics['pets']['AP50'])
 """
     name, precision = run(
         classic_python(), '-c', script, cwd=tmp_path, PYTHONPATH=str(ROOT)

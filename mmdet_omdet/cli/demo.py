@@ -28,8 +28,10 @@ def run(args: argparse.Namespace) -> None:
     minutes = args.minutes or demo.minutes
 
     print(f'1/3 Ranking the hub zoo on {demo.data[0]}', flush=True)
-    quickly = dict(max_images=RANKED_IMAGES, image_size=demo.size)
-    print(format_ranking(rank(demo.data[0], zoo='hub', out=out / 'rank', **quickly)))
+    ranking = rank(
+        demo.data[0], zoo='hub', max_images=RANKED_IMAGES, image_size=demo.size, out=out / 'rank'
+    )
+    print(format_ranking(ranking))
 
     print(f'\n2/3 Training omdet_nano for {minutes:g} minutes', flush=True)
     trained = train(

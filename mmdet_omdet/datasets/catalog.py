@@ -40,7 +40,7 @@ def resolve_sources(
     if not sources:
         raise UserError(f'This config names no data set. {OWN_DATA}')
     role = 'train' if split == 'auto-train' else 'test'
-    found = [
+    found: list[dict[str, Any]] = [
         dict(defaults, split=split) | options
         for entry in sources
         for options in _expand(entry, data_root, role)

@@ -28,7 +28,7 @@ class Source:
     split: str = 'auto-train'
     images: str | None = None
     weight: float | None = None
-    phrases: Mapping[str, str] | Sequence[Sequence[str]] = ()
+    phrases: Mapping[str, str] | Sequence[tuple[str, str]] = ()
     classes: Sequence[str] | None = None
     frequencies: str | None = None
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)

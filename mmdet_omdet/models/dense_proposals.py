@@ -17,9 +17,11 @@ CANDIDATES_PER_QUERY = 6
 
 @dataclass
 class Cells:
-    """What each of the n pyramid cells predicts: (B, n, d), (B, n, 4), and (B, n) if padding."""
+    """The n cells of the pyramid: (B, n, d) features, (B, n, 4) boxes before and after
+    regression, and (B, n) whether they lie in the padding."""
 
     features: Tensor
+    priors: Tensor
     boxes: Tensor
     padding: Tensor
 
@@ -53,8 +55,9 @@ class DenseProposals(nn.Module):
         corners, sides = grid[:, :2], grid[:, 2:]
         centres, reach = corners + sides / 2, sides * PRIOR_SIDE / 2
         priors = torch.cat([centres - reach, centres + reach], 1)
-        boxes = refine(priors.expand(features.shape[0], -1, -1), self.fc_reg(features))
-        return Cells(features, boxes, (corners >= sizes.flip(1)[:, None]).any(2))
+        priors = priors.expand(features.shape[0], -1, -1)
+        boxes = refine(priors, self.fc_reg(features))
+        return Cells(features, priors, boxes, (corners >= sizes.flip(1)[:, None]).any(2))
 
     def forward(self, cells: Cells, tasks: EncodedTasks) -> tuple[Tensor, Tensor, Tensor]:
         """The (R, N, 4) boxes and (R, N, d) queries, and every cell's (R, n, k) logits."""

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -37,10 +38,19 @@ class OmDetRunner(Runner):
         started: When the user's wait began, by ``time.monotonic``.
     """
 
+    model: Any
+    _train_dataloader: Any
+
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.started = time.monotonic()
         self.frozen_parts: list[nn.Module] = []
         super().__init__(*args, **kwargs)
+
+    def setup_env(self, env_cfg: dict) -> None:
+        """As in mmengine, without its warnings about choices that it makes itself."""
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            super().setup_env(env_cfg)
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         """The full log goes to the work dir, and only errors to the terminal."""
@@ -70,6 +80,8 @@ class OmDetRunner(Runner):
             at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
         if self.distributed:
+            # The successor of broadcast_buffers does not exist on older torch.
+            warnings.filterwarnings('ignore', '`broadcast_buffers` is deprecated')
             self.model = MMDistributedDataParallel(
                 self.model,
                 device_ids=[torch.cuda.current_device()] if torch.cuda.is_available() else None,

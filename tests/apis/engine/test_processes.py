@@ -15,7 +15,8 @@ pytestmark = pytest.mark.usefixtures('float32')
 # Without random tasks, flips or Adam's rescaling, two ways to form a batch must take one step.
 PLAIN_CONFIG = """
 _base_ = {base!r}
-train_dataloader = dict(dataset=dict(pipeline=[dict(type='LoadRecord'), dict(type='PackDetInputs')]))
+pipeline = [dict(type='LoadRecord'), dict(type='PackDetInputs')]
+train_dataloader = dict(dataset=dict(pipeline=pipeline))
 optim_wrapper = dict(optimizer=dict(_delete_=True, type='SGD', lr=0.01), clip_grad=None)
 train_cfg = dict(schedule=dict(warmup=0, linear_from=None))
 """
@@ -63,10 +64,11 @@ def under_slurm(arguments, folder):
 @pytest.mark.parametrize('launch', [under_torchrun, under_slurm])
 def test_two_ranks_one_without_boxes_train_as_one_process(launch, config, data, tmp_path):
     (data / 'train' / 'labels' / 'train_000.txt').write_text('')
-    arguments = [*train_arguments(tmp_path / 'two', data, config=config), '--batch-size', 2]
+    once = dict(config=config, steps=1)
+    arguments = [*train_arguments(tmp_path / 'two', data, **once), '--batch-size', 2]
     processes = launch(['-m', 'mmdet_omdet', *map(str, arguments)], tmp_path)
-    train(tmp_path / 'one', data, config=config)
-    train(tmp_path / 'half', data, config=config, options=['--batch-size', 1])
+    train(tmp_path / 'one', data, **once)
+    train(tmp_path / 'half', data, options=['--batch-size', 1], **once)
     assert [process.wait(200) for process in processes] == [0] * len(processes)
     one, two, half = (weights(tmp_path / name) for name in ('one', 'two', 'half'))
     torch.testing.assert_close(two, one, atol=2e-5, rtol=0)
