@@ -57,7 +57,7 @@ def rank(
     folder = _output_folder(out, source.name, path)
     data = source.read(split) if split else source.read_training()
     for problem in data.problems if processes.is_first else ():
-        note(f'{source.name}: {problem}')
+        note(problem)
     sample = draw_sample(data, resize, max_images)
     folder.mkdir(
         parents=True, exist_ok=True
@@ -80,7 +80,7 @@ def rank(
             training = _training_data(path, images, data, sample)
             ranking.finetune = write_config(winner, training, folder)
         except UserError as error:
-            ranking.notes.append(f'No fine-tuning config for {winner.name}: {error}.')
+            ranking.notes.append(f'No fine-tuning config for {winner.name}: {error}')
         ranking.folder = str(folder)
         write_ranking(ranking, folder)
     return ranking
@@ -110,7 +110,7 @@ def _training_data(
     path: Path, images: str | Path | None, data: Split, sample: Sample
 ) -> TrainingData:
     if any(record.caption is not None for record in data.records):
-        raise UserError('the target has captions instead of classes')
+        raise UserError('the target has captions instead of classes.')
     scale = int(sample.sizes.max()), int(sample.sizes.min(axis=1).max())
     folder = str(Path(images).expanduser().resolve()) if images else None
     return TrainingData(str(path.resolve()), folder, data.classes, scale, sample.available)

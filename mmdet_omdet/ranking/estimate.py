@@ -7,6 +7,7 @@ from mmdet_omdet.progress import note
 
 WATCHED_SECONDS = 2.0
 WORTH_SAYING_SECONDS = 20.0
+FAR_OFF = 1.5
 SHORT_RUN_IMAGES = (500, 200, 100, 50)
 
 
@@ -22,7 +23,9 @@ class Estimate:
         self._missing, self._images, self._speaks = dict(missing), images, speaks
         self._gflops: dict[str, float] = {}
         self._load_seconds: list[float] = []
-        self._batches: list[tuple[float, float]] = []
+        self._is_warm = False
+        self._work = self._seconds = 0.0
+        self._promised_seconds = 0.0
 
     def loaded(self, model: str, gflops: float, seconds: float) -> None:
         self._gflops[model] = max(gflops, 1e-3)
@@ -33,17 +36,16 @@ class Estimate:
         return self._missing.pop(model, 0)
 
     def ran(self, models: Sequence[str], images: int, seconds: float) -> None:
-        """Count a batch, and speak once enough have been seen."""
+        """Count a batch. Speak once enough have been seen, and again if the promise was far off."""
         for model in models:
             self._missing[model] -= images
-        if not (self._speaks and models):
-            return
-        self._batches.append((images * sum(self._gflops[model] for model in models), seconds))
         # The first batch also pays for the set-up of every kernel.
-        work, watched = (sum(column) for column in zip(*self._batches[1:], (0, 0), strict=True))
-        if watched >= WATCHED_SECONDS:
-            self._speaks = False
-            self._speak(watched / work)
+        if self._is_warm:
+            self._work += images * sum(self._gflops[model] for model in models)
+            self._seconds += seconds
+        self._is_warm = True
+        if self._speaks and self._work and self._seconds >= WATCHED_SECONDS:
+            self._speak(self._seconds / self._work)
 
     def _speak(self, seconds_per_gflop: float) -> None:
         typical = fmean(self._gflops.values())
@@ -52,8 +54,10 @@ class Estimate:
         )
         # The first load also pays for imports.
         loading = min(self._load_seconds) * len(self._missing.keys() - self._gflops.keys())
-        if running + loading < WORTH_SAYING_SECONDS:
+        total = self._seconds + running + loading
+        if running + loading < WORTH_SAYING_SECONDS or total < FAR_OFF * self._promised_seconds:
             return
+        self._promised_seconds = total
         message = f'The features will take about {_duration(running + loading)} more.'
         fewer = next((count for count in SHORT_RUN_IMAGES if count <= self._images / 2), None)
         if fewer:

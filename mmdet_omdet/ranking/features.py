@@ -1,6 +1,8 @@
 """Compute the features that are not stored yet, for as many models at a time as memory allows."""
 
+import ctypes
 import gc
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -22,8 +24,8 @@ from mmdet_omdet.ranking.sample import Sample, Shard
 from mmdet_omdet.ranking.store import features_path, write_features
 from mmdet_omdet.ranking.zoo import ZooEntry
 
-# A group is closed once its weights pass this. Loading one more model needs room on top.
-CPU_GROUP_BYTES = 300e6
+# The weights of one group. With torch, mmdet and the feature maps, a run stays under 2 GB.
+CPU_GROUP_BYTES = 370e6
 # On a CPU larger batches are no faster; a GPU gets this many pixels per GB of its memory.
 CPU_BATCH_PIXELS = 600_000
 GPU_BATCH_PIXELS_PER_GB = 400_000
@@ -50,6 +52,11 @@ def store_features(
         The reason, by fingerprint, for each model that failed.
     """
     return _Run(entries, sample, processes, _device(device, processes)).run()
+
+
+def is_full(sizes: Sequence[int], limit: float) -> bool:
+    """A model's size is known only once it is loaded, so the next is taken to be like the last."""
+    return bool(sizes) and sum(sizes) + sizes[-1] > limit
 
 
 class _Run:
@@ -99,10 +106,11 @@ class _Run:
         group: list[_Model] = []
         for fingerprint in self.wanted:
             self._load_into(group, fingerprint)
-            if sum(model.extractor.weight_bytes for model in group) > self.group_bytes:
+            if is_full([model.extractor.weight_bytes for model in group], self.group_bytes):
                 yield group
                 group.clear()
                 gc.collect()
+                _return_free_memory()
         yield group
 
     def _load_into(self, group: list[_Model], fingerprint: str) -> None:
@@ -116,6 +124,7 @@ class _Run:
         Cost(extractor.channels, extractor.parameter_count, gflops).write(fingerprint, self.sample)
         self.estimate.loaded(fingerprint, gflops, time.perf_counter() - start)
         group.append(_Model(fingerprint, extractor))
+        _return_free_memory()
 
     def _extract(self, group: list[_Model]) -> None:
         def needing(shard: Shard) -> list[_Model]:
@@ -166,6 +175,12 @@ class _Run:
     def _fail(self, fingerprint: str, reason: str) -> None:
         self.failures[fingerprint] = reason
         self.bar.total -= self.estimate.drop(fingerprint)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps freed weights in its heap, where the large feature maps cannot reuse them."""
+    if sys.platform == 'linux' and (trim := getattr(ctypes.CDLL(None), 'malloc_trim', None)):
+        trim(0)
 
 
 def _device(name: str | None, processes: Processes) -> torch.device:

@@ -103,7 +103,7 @@ def _notes(models: list[RankedModel], target: TargetSummary) -> list[str]:
     if target.objects < OBJECTS_PER_CHANNEL * max(widths):
         effect = 'favours wide features' if len(set(widths)) > 1 else 'is inflated'
         notes.append(
-            f'{target.objects} objects are few for features of up to {max(widths)} channels: '
-            f'IoU-LogME then {effect}.'
+            f'{target.objects:,} objects are few for features of up to {max(widths)} channels, so '
+            f'IoU-LogME {effect}.'
         )
     return notes

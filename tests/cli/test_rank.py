@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -120,7 +121,7 @@ def test_results_are_printed_and_written_under_the_targets_name(project):
     tau = ranking['evaluation']['rankings']['det_logme']['tau']['value']
     assert tau == (1 if winner['name'] == 'retina' else -1)
     printed = project.capsys.readouterr().out
-    assert f'{winner["scores"]["u_logme"]:.3f}' in printed
+    assert f'{winner["scores"]["u_logme"]:.4f}' in printed
     assert ranking['finetune']['command'] in printed
     assert sorted(project.data.rglob('*')) == before
 
@@ -316,3 +317,13 @@ def test_hub_models_are_ranked_on_real_images(project, shared_data):
     # Any ImageNet backbone tells the three kinds of blood cell apart.
     assert all(model['scores']['sfda'] > 0.9 for model in ranking['models'])
     assert all(model['scores']['iou_logme'] > 0 for model in ranking['models'])
+
+
+def test_the_manuals_python_examples_run(project):
+    manual = (TOOL.parents[1] / 'docs' / 'ranking.md').read_text(encoding='utf-8')
+    zoo = write_zoo(project.folder / 'zoo.yaml', project.entries)
+    for code in re.findall(r'```python\n(.*?)```', manual, re.S):
+        exec(code.replace('path/to/data', str(project.data)).replace("'hub'", repr(str(zoo))), {})
+    winner, *figures = project.capsys.readouterr().out.splitlines()
+    assert winner.split()[0] in ('faster', 'retina')
+    assert np.isfinite(np.loadtxt(figures)).sum() == 4

@@ -1,7 +1,7 @@
 from mmdet_omdet.ranking.estimate import Estimate
 
 
-def test_the_time_is_told_once_after_the_first_batches(capsys):
+def test_the_time_is_told_early_and_again_only_if_it_was_far_off(capsys):
     estimate = Estimate({'a': 6002, 'b': 6002, 'later': 6000, 'broken': 6000}, images=6000)
     estimate.drop('broken')
     estimate.loaded('a', gflops=100, seconds=9)
@@ -13,6 +13,10 @@ def test_the_time_is_told_once_after_the_first_batches(capsys):
     (message,) = capsys.readouterr().err.splitlines()
     assert 'about 10.0 h more' in message
     assert '--max-images 500 instead of 6,000: about 50 min' in message
+
+    estimate.loaded('later', gflops=800, seconds=0)
+    estimate.ran(['a', 'b'], 1, seconds=4)
+    assert 'about 20.0 h more' in capsys.readouterr().err
 
 
 def test_a_short_run_is_not_announced(capsys):

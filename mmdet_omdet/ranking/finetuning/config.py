@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmdet_omdet.ranking.extraction.identity import fingerprint
+from mmdet_omdet.ranking.extraction.mmdet_files import checkpoint_file
 from mmdet_omdet.ranking.finetuning.python_text import assignments
 from mmdet_omdet.ranking.result import FineTuning
 from mmdet_omdet.ranking.store import cache_key, read_cached, write_cached
@@ -55,7 +56,8 @@ def write_config(entry: ZooEntry, data: TrainingData, folder: Path) -> FineTunin
 
 
 def _config_text(entry: ZooEntry, data: TrainingData) -> str:
-    key = cache_key(fingerprint(entry), repr(entry), asdict(data))
+    weights = entry.checkpoint and str(checkpoint_file(entry))
+    key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data))
     text = read_cached('configs', key)
     if text is None:
         from mmdet_omdet.ranking.finetuning.recipe import recipe_for  # This one needs torch.

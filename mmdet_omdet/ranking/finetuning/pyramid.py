@@ -41,15 +41,16 @@ class PretrainedPyramid(nn.Module):
         checkpoint: str | None = None,
     ) -> None:
         super().__init__()
-        if backbone is None:
-            # Imported here, because loading a network may itself import mmdet, and so this module.
-            from mmdet_omdet.ranking.extraction.loading import load_network
+        # Imported here, because loading a network may itself import mmdet, and so this module.
+        from mmdet_omdet.ranking.extraction.loading import load_network
+        from mmdet_omdet.ranking.extraction.mmdet_models import _build
 
+        if backbone is None:
             network = load_network(ZooEntry('backbone', timm=timm, hf=hf))
             network.parts.requires_grad_(True)
         else:
-            built_neck = MODELS.build(neck) if neck else None
-            network = Network(MODELS.build(backbone), built_neck, Normalisation(), bool(neck))
+            parts = _build(dict(backbone=backbone, neck=neck))
+            network = Network(parts['backbone'], parts.get('neck'), Normalisation(), True)
         self.network, self.checkpoint = network, checkpoint
         self.pretrained = nn.ModuleDict(
             dict(zip(('backbone', 'neck'), network.parts, strict=False))

@@ -31,7 +31,7 @@ def _literal(value: Any, indent: str) -> str:
         brackets = ('[', ']') if isinstance(value, list) else ('(', ')')
         items = [_literal(item, inner) for item in value]
     else:
-        raise UserError(f'its config holds a {type(value).__name__}, which is not plain data')
+        raise UserError(f'its config holds a {type(value).__name__}, which is not plain data.')
 
     line = ', '.join(items) + (',' if brackets[0] == '(' and len(items) == 1 else '')
     if '\n' in line or len(inner + line) > WIDTH:

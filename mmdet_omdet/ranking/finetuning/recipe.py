@@ -56,7 +56,7 @@ def _from_checkpoint(parts: DetectorParts) -> Recipe:
     model = config['model']
     for part in filter(None, (model, model['backbone'], model.get('neck'))):
         _forget_starting_weights(part)
-    if model.get('type') in MASK_OPTIONAL:
+    if model.get('type', '').rpartition('.')[2] in MASK_OPTIONAL:
         for name in MASK_BRANCH:
             _replace(model, name, None)
 
@@ -78,7 +78,7 @@ def _own(config: dict[str, Any], checkpoint: str) -> Recipe:
     divisor = max(32, preprocessor.get('pad_size_divisor', 1))
     model['data_preprocessor'] = {**preprocessor, 'pad_size_divisor': divisor}
     recipe = Recipe(model, checkpoint)
-    if wrapper := config.get('optim_wrapper'):
+    if 'optimizer' in (wrapper := config.get('optim_wrapper') or {}):
         kept = ('optimizer', 'paramwise_cfg', 'clip_grad', 'constructor')
         recipe.optim_wrapper = {name: wrapper[name] for name in kept if name in wrapper}
         if wrapper['optimizer']['type'].endswith('SGD'):

@@ -3,8 +3,12 @@
 from mmdet_omdet.ranking.agreement import Agreement, Measure
 
 
-def number(value: float | None, pattern: str = '.3f') -> str:
+def number(value: float | None, pattern: str = '.4f') -> str:
     return '-' if value is None else format(value, pattern)
+
+
+def counted(count: int, noun: str) -> str:
+    return f'{count:,} {noun}' + ('' if count == 1 else 's')
 
 
 def interval(bounds: tuple[float, float] | None) -> str:
@@ -16,4 +20,4 @@ def spread(measure: Measure) -> str:
 
 
 def subsets(result: Agreement) -> str:
-    return f'{result.subsets:,} of {result.subset_size}' if result.subsets else '-'
+    return f'{result.subsets:,} × {result.subset_size} models' if result.subsets else '-'

@@ -2,16 +2,14 @@
 
 from pathlib import Path
 
-from mmdet_omdet.ranking.output.cells import interval, number, spread, subsets
+from mmdet_omdet.ranking.output.cells import counted, interval, number, spread, subsets
 from mmdet_omdet.ranking.result import TITLES, Evaluation, Ranking
 
 
 def format_ranking(ranking: Ranking) -> str:
     target = ranking.target
-    heading = (
-        f'{target.name}, split {target.split}: {target.objects:,} objects in {target.images:,} '
-        f'images of {target.resize}'
-    )
+    amount = f'{counted(target.objects, "object")} in {counted(target.images, "image")}'
+    heading = f'{target.name}, split {target.split}: {amount} of {target.resize}'
     parts = [[heading], _models(ranking)]
     if ranking.evaluation:
         parts.append(['Agreement with fine-tuned mAP', *_agreement(ranking.evaluation)])
@@ -33,12 +31,12 @@ def _models(ranking: Ranking) -> list[str]:
             [
                 str(model.rank),
                 model.name,
-                number(model.scores['det_logme']),
+                number(model.scores['det_logme'], '.3f'),
                 interval(model.intervals.get('det_logme')),
                 number(model.chance_best, '.0%'),
                 *(number(model.scores.get(name)) for name in others),
                 number(model.gflops, '.1f'),
-                number(model.truth),
+                number(model.truth, '.3f'),
             ]
         )
     return _aligned(rows if ranking.evaluation else [row[:-1] for row in rows], text_column=1)

@@ -12,7 +12,8 @@ from support.tiny_zoo import tiny_model, tiny_weights, write_target, write_zoo
 from mmdet_omdet.apis.rank import rank
 from mmdet_omdet.cli.main import main
 from mmdet_omdet.ranking.finetuning.config import TrainingData, write_config
-from mmdet_omdet.ranking.zoo import read_zoo
+from mmdet_omdet.ranking.finetuning.pyramid import PretrainedPyramid
+from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo
 
 DATA = TrainingData('/data', None, ('cat', 'dog', 'eel'), (96, 64), 10)
 AWKWARD = ('{{ fileDirname }}', '{{$HOME:x}}', 'it\'s "x" \\', 'кот')
@@ -84,6 +85,21 @@ def test_a_converted_checkpoint_fills_the_backbone_of_the_standard_detector(tmp_
     published = torch.load(entry.checkpoint, weights_only=False)['model']
     assert torch.equal(pyramid.pretrained.neck.convs[0].conv.bias, published['input_proj.bias'])
     assert [layer.in_channels for layer in pyramid.fpn.lateral_convs] == [256, 512, 1024, 256]
+
+
+def test_an_omdet_checkpoint_lends_its_backbone_and_neck(tmp_path):
+    backbone = dict(type='TimmBackbone', name='resnet10t', pretrained=False)
+    neck = dict(type='FPN', out_channels=8, num_outs=4)
+    source = PretrainedPyramid(backbone=backbone, neck=neck).pretrained
+    model = dict(
+        backbone=backbone | dict(pretrained=True), neck=neck, data_preprocessor=dict(mean=[1])
+    )
+    meta = dict(omdet=dict(format=1, model=model))
+    torch.save(dict(state_dict=source.state_dict(), meta=meta), tmp_path / 'model.pth')
+    entry = ZooEntry('mine', checkpoint=str(tmp_path / 'model.pth'))
+    pyramid = build_detector(Config.fromfile(write_config(entry, DATA, tmp_path).config)).backbone
+    pyramid.init_weights()
+    torch.testing.assert_close(pyramid.pretrained.state_dict(), source.state_dict())
 
 
 def test_a_config_that_the_user_edited_is_not_overwritten(tmp_path):
