@@ -4,9 +4,11 @@ python benchmarks/features.py DATA [--images N] [--models NAME...] [--repeats N]
 
 The weights are made up from each model's real config, with equal frozen stems where the published
 files have them. Both sides get the same decoded images, and loading the models is not timed.
+Measuring memory needs Linux.
 """
 
 import argparse
+import ctypes
 import statistics
 import sys
 import tempfile
@@ -99,7 +101,8 @@ def measure(
 ) -> tuple[float, float, list[Tensor]]:
     """The median seconds per image, the peak of working memory in MB, and the last features."""
     image, boxes = scenes[0]
-    run((image[:, :64, :64], boxes))  # Warm-up.
+    run((image[:, :96, :96], boxes))  # Warm-up.
+    ctypes.CDLL(None).malloc_trim(0)  # Freed memory that is used again would not be counted.
     Path('/proc/self/clear_refs').write_text('5')  # Linux forgets the peak so far.
     before, seconds = memory_mb('VmRSS'), []
     for _ in range(repeats):

@@ -37,7 +37,7 @@ def _no_gradients():
 
 
 def pixels(scene, mean=IMAGENET['image_mean'], std=IMAGENET['image_std']):
-    batch = torch.zeros(2, 3, 64, 160)
+    batch = torch.zeros(2, 3, 96, 160)
     for padded, image in zip(batch, scene.images, strict=True):
         rgb = image.flip(0).permute(1, 2, 0) / 255
         normalised = (rgb - torch.tensor(mean)) / torch.tensor(std)
@@ -137,7 +137,7 @@ def test_yolos_gives_its_patch_tokens(scene, tmp_path):
     model = transformers.YolosForObjectDetection(config)
     entry = hf_folder(tmp_path, model)
     tokens = model(pixels(scene)).last_hidden_state[:, 1:-3]
-    assert_features(entry, scene, [tokens.transpose(1, 2).reshape(2, 8, 4, 10)], [16])
+    assert_features(entry, scene, [tokens.transpose(1, 2).reshape(2, 8, 6, 10)], [16])
 
 
 @pytest.mark.parametrize(
