@@ -11,7 +11,7 @@ from mmdet_omdet.models.boxes import refine
 from mmdet_omdet.models.label_scores import PADDING_LOGIT, LabelScores
 from mmdet_omdet.models.task import EncodedTasks
 
-PRIOR_SIDE = 4  # in cells
+PRIOR_SIDE = 3  # in cells
 CANDIDATES_PER_QUERY = 6
 
 

@@ -13,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
+from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.loss import SetLoss
 from mmdet_omdet.models.matching import DEFAULT_ASSIGNER
 from mmdet_omdet.models.postprocess import best_of_task, detections
@@ -156,8 +157,15 @@ class OmDetHead(nn.Module):
             losses = self.set_loss(stages.boxes[1:], stages.logits, samples)
             if isinstance(scene.start, Cells):
                 assert self.dense is not None
-                cells = scene.start.boxes[None], stages.cell_logits[None]
-                dense = self.set_loss(*cells, samples, self.dense.matches)
+                cells, logits = scene.start, stages.cell_logits[None]
+                # Cells are matched by where they lie, which teaches sooner than their guesses do.
+                by_place = (
+                    cells.priors[None],
+                    (PADDING_LOGIT * cells.padding)[None, ..., None].expand_as(logits),
+                )
+                dense = self.set_loss(
+                    cells.boxes[None], logits, samples, self.dense.matches, by_place
+                )
                 losses |= {f'dense.{name}': value for name, value in dense.items()}
         return losses
 

@@ -46,7 +46,12 @@ class SetLoss:
     quality: bool = False
 
     def __call__(
-        self, boxes: Tensor, logits: Tensor, samples: SampleList, matches: int = 1
+        self,
+        boxes: Tensor,
+        logits: Tensor,
+        samples: SampleList,
+        matches: int = 1,
+        match_on: tuple[Tensor, Tensor] | None = None,
     ) -> dict[str, Tensor]:
         """Sum the loss over S stages.
 
@@ -54,9 +59,11 @@ class SetLoss:
             boxes: (S, B, N, 4) corners in pixels.
             logits: (S, B, N, k) over each image's own labels.
             matches: How many predictions are matched to each object.
+            match_on: Boxes and logits that stand in for the predictions in matching.
         """
         require_finite(boxes.detach().sum() + logits.detach().sum(), samples)
-        stage, image, query, target = self._match(boxes.detach(), logits.detach(), samples, matches)
+        match_on = match_on or (boxes.detach(), logits.detach())
+        stage, image, query, target = self._match(*match_on, samples, matches)
         truth = torch.cat([sample.gt_instances.bboxes for sample in samples])
         labels = torch.cat([sample.gt_instances.labels for sample in samples])
         count = reduce_mean(boxes.new_tensor(len(truth) * matches))
