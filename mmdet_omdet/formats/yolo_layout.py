@@ -72,7 +72,7 @@ def find(place: Place, config_file: Path | None = None) -> Layout | None:
 def _label_files(place: Place) -> Listing:
     labels = {}
     for folder, names in place.files('txt').items():
-        names = [name for name in names if _may_be_label(name)]
+        names = [name for name in names if _may_be_label(folder, name)]
         row = first_row(folder, names)
         is_named = 'labels' in Path(os.path.relpath(folder, place.root.parent)).parts
         if names and not is_visdrone(row) and (row or is_named):
@@ -80,8 +80,10 @@ def _label_files(place: Place) -> Listing:
     return labels
 
 
-def _may_be_label(name: str) -> bool:
-    return not (name.lower() in NAME_LISTS or _NOT_LABELS.match(name) or is_split_name(name[:-4]))
+def _may_be_label(folder: str, name: str) -> bool:
+    if is_split_name(name[:-4]):  # train2017.txt is a list of images, or the labels of one
+        return bool(first_row(folder, [name]))
+    return not (name.lower() in NAME_LISTS or _NOT_LABELS.match(name))
 
 
 def _splits_in_config(pool: Pool, by_name: _Selectors, notes: list[str]) -> _Selectors:

@@ -133,3 +133,10 @@ def test_an_empty_or_missing_label_file_is_an_image_without_objects(has_yaml, ro
     assert [len(record.boxes) for record in split.records] == [0, 0, 2]
     assert 'val_001.jpg' in split.problems[0] and 'gone' in split.problems[1]
     assert split.classes == (('cat', 'dog') if has_yaml else ('0', '1'))
+
+
+def test_a_label_file_that_is_named_like_a_split_is_read(tmp_path):
+    layouts.yolo(tmp_path)
+    layouts.write_image(tmp_path / 'train' / 'images' / 'train2017.jpg')
+    layouts.write_file(tmp_path / 'train' / 'labels' / 'train2017.txt', layouts.yolo_rows())
+    assert [len(record.boxes) for record in open_data(tmp_path).read('train').records] == [2] * 4
