@@ -28,7 +28,7 @@ from mmdet_omdet.ranking.batches import padded
 from mmdet_omdet.ranking.extraction.joint import extract_jointly
 from mmdet_omdet.ranking.extraction.loading import Extractor, load_extractor
 from mmdet_omdet.ranking.extraction.mmdet_models import read_config
-from mmdet_omdet.ranking.features import CPU_GROUP_BYTES
+from mmdet_omdet.ranking.features import CPU_GROUP_BYTES, is_full
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
 
@@ -58,7 +58,7 @@ def groups(entries: list[ZooEntry], folder: Path, device: str) -> Iterator[Group
     group: Group = {}
     for entry in entries:
         group[entry] = load_extractor(with_checkpoint(entry, folder), device)
-        if sum(extractor.weight_bytes for extractor in group.values()) > CPU_GROUP_BYTES:
+        if is_full([extractor.weight_bytes for extractor in group.values()], CPU_GROUP_BYTES):
             yield group
             group.clear()
     if group:

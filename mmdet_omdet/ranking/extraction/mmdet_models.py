@@ -82,7 +82,7 @@ def read_detector(entry: ZooEntry) -> DetectorParts:
 def load_mmdet_network(entry: ZooEntry) -> Network:
     parts = read_detector(entry)
     with skipping_initialisation():
-        modules = _build(parts.model)
+        modules = build_parts(parts.model)
     load_strictly(nn.ModuleDict(modules), parts.state, parts.checkpoint)
     return Network(modules['backbone'], modules.get('neck'), parts.normalisation, is_pyramid=True)
 
@@ -99,7 +99,7 @@ def _stored_model(checkpoint: Mapping[str, Any], path: Path) -> Mapping[str, Any
     return model
 
 
-def _build(model: Mapping[str, Any]) -> dict[str, nn.Module]:
+def build_parts(model: Mapping[str, Any]) -> dict[str, nn.Module]:
     from mmdet.registry import MODELS
     from mmengine import ConfigDict, DefaultScope
     from mmengine.model import revert_sync_batchnorm

@@ -43,13 +43,13 @@ class PretrainedPyramid(nn.Module):
         super().__init__()
         # Imported here, because loading a network may itself import mmdet, and so this module.
         from mmdet_omdet.ranking.extraction.loading import load_network
-        from mmdet_omdet.ranking.extraction.mmdet_models import _build
+        from mmdet_omdet.ranking.extraction.mmdet_models import build_parts
 
         if backbone is None:
             network = load_network(ZooEntry('backbone', timm=timm, hf=hf))
             network.parts.requires_grad_(True)
         else:
-            parts = _build(dict(backbone=backbone, neck=neck))
+            parts = build_parts(dict(backbone=backbone, neck=neck))
             network = Network(parts['backbone'], parts.get('neck'), Normalisation(), True)
         self.network, self.checkpoint = network, checkpoint
         self.pretrained = nn.ModuleDict(
