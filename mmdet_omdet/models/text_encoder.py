@@ -20,10 +20,15 @@ class _Branch(nn.Module):
     def __init__(self, tower_dim: int, dim: int, num_heads: int) -> None:
         super().__init__()
         self.projection = nn.Linear(tower_dim, dim)
+        # Large weights on unit vectors. At the usual scale, Adam's first steps along what all
+        # names share would merge similar ones, such as "red thing" and "blue thing", for good.
+        nn.init.normal_(self.projection.weight)
         self.layer = nn.TransformerEncoderLayer(dim, num_heads, 4 * dim, 0.0, batch_first=True)
 
     def forward(self, features: Tensor, padding: Tensor | None = None) -> Tensor:
-        return self.layer(self.projection(features), src_key_padding_mask=padding)
+        return self.layer(
+            self.projection(F.normalize(features, dim=-1)), src_key_padding_mask=padding
+        )
 
 
 @MODELS.register_module()
