@@ -17,7 +17,8 @@ test: $(VENV)/.dev $(if $(shell command -v micromamba),$(CLASSIC)/.installed)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	OMDET_CLASSIC_PYTHON=$$(ls $(CLASSIC)/bin/python 2>/dev/null) $(BIN)/python -m pytest
+	OMDET_CLASSIC_PYTHON=$$(ls $(CLASSIC)/bin/python 2>/dev/null) OMP_NUM_THREADS=1 \
+		$(BIN)/python -m pytest -n 2 --dist loadfile
 
 benchmark: $(VENV)/.dev
 	$(BIN)/python benchmarks

@@ -29,7 +29,7 @@ test_dataloader = dict(dataset=dict(sources=['coco']))
 total_batch_size = 40
 optim_wrapper = dict(
     type='OptimWrapper',
-    optimizer=dict(type='AdamW', lr=5e-5, weight_decay=1e-4),
+    optimizer=dict(type='AdamW', lr=5e-5, weight_decay=1e-4, fused=True),
     clip_grad=dict(max_norm=1),
 )
 train_cfg = dict(

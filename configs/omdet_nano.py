@@ -43,7 +43,7 @@ val_dataloader = dict(num_workers=0, dataset=dict(sources=[], pipeline=test_pipe
 test_dataloader = val_dataloader
 
 total_batch_size = None
-optim_wrapper = dict(optimizer=dict(lr=1e-3, betas=(0.9, 0.98), fused=True))
+optim_wrapper = dict(optimizer=dict(lr=1e-3, betas=(0.9, 0.98)))
 train_cfg = dict(
     minutes=5, save_minutes=1, schedule=dict(warmup=0.05, decay_at=(), linear_from=0.4)
 )

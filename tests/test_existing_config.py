@@ -32,6 +32,13 @@ param_scheduler = [dict(type='LinearLR', start_factor=1, end_factor=0.01, by_epo
 randomness = dict(seed=0)
 train_cfg = dict(max_epochs=1)
 """
+# mmengine's other loop starts its workers before any hook runs.
+BY_ITERATIONS = """
+train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=150)
+train_dataloader.update(num_workers=1, persistent_workers=True)
+default_hooks = dict(checkpoint=dict(by_epoch=False, interval=150, filename_tmpl='epoch_1.pth'))
+log_processor = dict(by_epoch=False)
+"""
 SCRIPT = f"""
 import json, runpy, sys
 import mmdet
@@ -55,7 +62,8 @@ def test_the_stock_config_learns_the_right_names(install, tmp_path):
     content = json.loads(file.read_text())
     layouts.write_file(file, content | dict(categories=content['categories'][::-1], info={}))
     base = 'mmdet::' if install == 'lite' else f'{mmdet.__path__[0]}/.mim/configs/'
-    layouts.write_file(tmp_path / 'my_omdet.py', CONFIG.replace('mmdet::', base) + SMALLER)
+    changes = SMALLER if install == 'classic' else SMALLER + BY_ITERATIONS
+    layouts.write_file(tmp_path / 'my_omdet.py', CONFIG.replace('mmdet::', base) + changes)
 
     environment = os.environ | dict(PYTHONPATH=str(ROOT))
     done = subprocess.run(

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +41,17 @@ def load_config(name: str | Path) -> Config:
         raise UserError(f'Cannot read the config {path}: {error}') from error
 
 
+@contextmanager
+def misspelt_keys() -> Iterator[None]:
+    """Report a key that a config's class does not take as the user's mistake that it is."""
+    try:
+        yield
+    except TypeError as error:
+        if 'unexpected keyword argument' not in str(error):
+            raise
+        raise UserError(f'{error}. Check its spelling in the config or --cfg-options.') from error
+
+
 def source_entries(
     paths: Sequence[str | Path],
     weights: Sequence[float] = (),
@@ -73,17 +85,34 @@ def mixtures(config: Config) -> Iterator[Any]:
             yield config[name].dataset
 
 
+def require_mixture(dataset: dict) -> None:
+    """Refuse the options that change the data, unless they can take effect."""
+    if dataset['type'] != 'OmDetMixture':
+        raise UserError(
+            '--data, --data-root, --phrases, --shots and --size need a config whose data set is an '
+            'OmDetMixture, as in the shipped ones. For a detector with fixed classes, '
+            '"omdet rank" writes a config with your data and --image-size.'
+        )
+
+
 def use_sources(config: Config, **sources: Sequence[dict[str, Any]]) -> None:
     """Replace the data of the 'train', 'val' or 'test' loader."""
     for role, entries in sources.items():
-        loader = config.get(f'{role}_dataloader')
-        if loader and loader.dataset.type != 'OmDetMixture':
-            raise UserError(
-                '--data needs a config whose data set is an OmDetMixture, as in the shipped ones. '
-                'For a detector with fixed classes, "omdet rank" writes a config with your data.'
-            )
-        if loader:
+        if loader := config.get(f'{role}_dataloader'):
+            require_mixture(loader.dataset)
             loader.dataset.sources = list(entries)
+
+
+def keep_size(config: Config, pipeline: list[dict]) -> None:
+    """Resize images as a checkpoint's test ``pipeline`` does, if the config's does otherwise."""
+
+    def scales(steps: list[dict]) -> list[int]:
+        return [max(step['scale']) for step in steps if step['type'] == 'Resize']
+
+    datasets = list(mixtures(config))
+    if datasets and scales(pipeline) not in ([], scales(datasets[-1].pipeline)):
+        for dataset in datasets:
+            set_size(dataset.pipeline, scales(pipeline)[0])
 
 
 def set_size(pipeline: list[dict], size: int) -> None:

@@ -24,6 +24,12 @@ def detect(
 ) -> list[dict]:
     """The rows of detections.json. Unreadable images are an error once the others are written."""
     requests = inferencer.requests(images, labels, caption)
+    own = out.resolve() / 'vis'
+    if (out / 'detections.json').exists() and not any(
+        Path(i).resolve().is_relative_to(own) for i in images
+    ):
+        # `omdet detect MODEL .` finds the pictures that it drew last time.
+        requests = [r for r in requests if Path(str(r.source)).resolve().parent != own]
     folder = PictureFolder(out, [request.source for request in requests])
     rows, errors = [], []
     for result in inferencer.stream(requests, batch_size):
@@ -41,7 +47,7 @@ def detect(
             folder.save(result.source, draw_detections(result.pixels, found))
         if blocks:
             folder.save(result.source, draw_blocks(result.pixels, found), '_blocks')
-    lines = ',\n'.join(json.dumps(row, ensure_ascii=False) for row in rows)
+    lines = ',\n'.join(map(json.dumps, rows))
     write_text(out / 'detections.json', f'[\n{lines}\n]\n')
     if errors:
         others = f'The results for the other {len(requests) - len(errors)} images are in {out}.'

@@ -19,6 +19,7 @@ from PIL import Image
 from mmdet_omdet.apis.configs import set_size
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.apis.pictures import PictureFolder, draw_detections
+from mmdet_omdet.datasets.dataset import MAX_ASPECT_RATIO
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import list_images, load_image
@@ -139,7 +140,8 @@ class OmDetInferencer:
         caption: str | Sequence[str] | None = None,
     ) -> list[Request]:
         """Pair each image, also those in folders, with its labels and caption."""
-        is_one = isinstance(inputs, str | Path) or getattr(inputs, 'ndim', 4) < 4
+        is_one = isinstance(inputs, str) or getattr(inputs, 'ndim', 4) < 4
+        is_one = is_one or not isinstance(inputs, Iterable)
         given: list[Any] = [inputs] if is_one else list(inputs)  # type: ignore[arg-type]
         shared = labels is None or all(isinstance(name, str) for name in labels)
         lists: Any = [labels] * len(given) if shared else labels
@@ -186,6 +188,9 @@ class OmDetInferencer:
         source = request.source
         try:
             pixels = load_image(source) if isinstance(source, Path) else source
+            if max(pixels.shape[:2]) > MAX_ASPECT_RATIO * min(pixels.shape[:2]):
+                name = source if isinstance(source, Path) else 'An array'
+                raise UserError(f'{name} is too narrow to be resized. Cut it into pieces.')
         except UserError as error:
             return Result(source, np.empty(0), DetDataSample(), error), None
         shape = pixels.shape[:2]

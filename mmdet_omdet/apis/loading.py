@@ -1,19 +1,31 @@
 """Load a trained model the one way that testing, detection and export share."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
+from mmengine.config import Config
 from torch import nn
 
+from mmdet_omdet.apis.engine.runner import MODEL_FILE
 from mmdet_omdet.models.checkpoint import Checkpoint
 from mmdet_omdet.models.prompt_file import load_prompt
 
 
+def model_file(path: str | Path) -> str:
+    """The checkpoint that a path or URL stands for: of a work dir, its model."""
+    local = Path(path).expanduser()
+    return str(local / MODEL_FILE if local.is_dir() else path)
+
+
 def load_for_inference(
-    path: str | Path, prompt: str | Path | None = None
+    path: str | Path, prompt: str | Path | None = None, changes: Mapping[str, Any] | None = None
 ) -> tuple[nn.Module, Checkpoint]:
-    """The model on the CPU, and its checkpoint. ``path`` may be a work dir."""
-    path = Path(path).expanduser()
-    stored = Checkpoint.read(path / 'model.pth' if path.is_dir() else path)
+    """The model on the CPU, and its checkpoint. ``changes`` are dotted keys under 'model'."""
+    stored = Checkpoint.read(model_file(path))
+    config = Config(dict(model=stored.model))
+    config.merge_from_dict(dict(changes or {}))
+    stored.model = config.model.to_dict()
     model = stored.build()
     if prompt is not None:
         load_prompt(model, prompt)

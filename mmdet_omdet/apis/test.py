@@ -10,7 +10,14 @@ import torch
 from mmengine.config import Config
 from mmengine.dist import master_only
 
-from mmdet_omdet.apis.configs import load_config, mixtures, set_size, source_entries, use_sources
+from mmdet_omdet.apis.configs import (
+    load_config,
+    misspelt_keys,
+    mixtures,
+    set_size,
+    source_entries,
+    use_sources,
+)
 from mmdet_omdet.apis.engine.processes import join_processes
 from mmdet_omdet.apis.engine.runner import OmDetRunner
 from mmdet_omdet.apis.loading import load_for_inference
@@ -37,7 +44,10 @@ def test(
     """The figures of each data set in ``data``, or else in ``config``; see ``omdet test``."""
     if not data and config is None:
         raise UserError('Say what to test on, with --data PATH or --config CONFIG.')
-    model, stored = load_for_inference(checkpoint, prompt)
+    if out is not None and Path(out).is_dir():
+        raise UserError(f'--out takes the name of a JSON file, and {out} is a folder.')
+    with misspelt_keys():
+        model, stored = load_for_inference(checkpoint, prompt, cfg_options)
     cfg = _config_for(stored.pipeline) if config is None else load_config(config)
     cfg.merge_from_dict(dict(cfg_options or {}))
     join_processes(cfg, launcher)

@@ -10,9 +10,19 @@ from typing import Any
 from mmengine.config import Config
 from mmengine.dist import broadcast_object_list, get_world_size, is_main_process
 
-from mmdet_omdet.apis.configs import load_config, mixtures, set_size, source_entries, use_sources
+from mmdet_omdet.apis.configs import (
+    keep_size,
+    load_config,
+    misspelt_keys,
+    mixtures,
+    require_mixture,
+    set_size,
+    source_entries,
+    use_sources,
+)
 from mmdet_omdet.apis.engine.processes import join_processes
 from mmdet_omdet.apis.engine.runner import PROGRESS_FILE, OmDetRunner
+from mmdet_omdet.apis.loading import model_file
 from mmdet_omdet.apis.test import report_of, use_our_runner, write_report
 from mmdet_omdet.apis.work_dir import METRICS_FILE, claimed, default_work_dir
 from mmdet_omdet.datasets.catalog import resolve_sources
@@ -93,10 +103,11 @@ def configure(cfg: Config, given: TrainOptions) -> None:
     start = given.start or given.cfg_options.get('load_from') or cfg.get('load_from')
     base = None
     if start:
-        cfg.load_from = str(start)
-        base = Checkpoint.parse(load_checkpoint(fetch(str(start)), mmap=True), start)
-    if base and 'OmDet' in (base.model['type'], cfg.model.type):
+        cfg.load_from = model_file(start)
+        base = Checkpoint.parse(load_checkpoint(fetch(cfg.load_from), mmap=True), start)
+    if base and base.model['type'] == cfg.model.type == 'OmDet':
         cfg.model = base.model
+        keep_size(cfg, base.pipeline)
     cfg.tune = given.tune or cfg.get('tune', 'full')
     if cfg.tune == 'prompt':
         cfg.optim_wrapper.optimizer.update(lr=PROMPT_LEARNING_RATE, weight_decay=0.0)
@@ -118,6 +129,8 @@ def _set_length(cfg: Config, given: TrainOptions) -> None:
     if cfg.train_cfg.get('type') != 'ScheduleLoop':
         kept = {key: cfg.train_cfg.get(key) for key in ('max_epochs', 'max_iters', 'val_interval')}
         cfg.train_cfg = dict(type='ScheduleLoop') | {k: v for k, v in kept.items() if v}
+    if {'train_cfg.max_epochs', 'train_cfg.max_iters'} & given.cfg_options.keys():
+        cfg.train_cfg.update(minutes=None, max_iters=None)
     if given.minutes or given.steps:
         # A scheduler counts in the config's own epochs or steps; ours stretches to any length.
         cfg.param_scheduler = None
@@ -126,6 +139,8 @@ def _set_length(cfg: Config, given: TrainOptions) -> None:
 
 def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None:
     entries = source_entries(given.data, given.weights, given.images, given.phrases)
+    if given.shots or given.size or given.data_root or given.phrases:
+        require_mixture(cfg.train_dataloader.dataset)
     if given.shots:
         cfg.train_dataloader.dataset.shots = given.shots
     if given.replay:
@@ -156,10 +171,13 @@ def _sources(dataset: Any) -> list[dict[str, Any]]:
 def _train_one(cfg: Config, work_dir: Path, overwrite: bool, started: float) -> dict[str, dict]:
     cfg.work_dir = str(work_dir)
     if cfg.resume and (work_dir / PROGRESS_FILE).exists():
-        cfg.model = Checkpoint.read(work_dir / PROGRESS_FILE).model
+        stored = Checkpoint.read(work_dir / PROGRESS_FILE)
+        cfg.model = stored.model
+        keep_size(cfg, stored.pipeline)
+        del stored
     elif cfg.resume and is_main_process():
         note(f'{work_dir} has no checkpoint yet; starting from the beginning.')
-    with claimed(work_dir, cfg.resume, overwrite):
+    with claimed(work_dir, cfg.resume, overwrite), misspelt_keys():
         runner = OmDetRunner.from_cfg(cfg)
         runner.started = started
         runner.train()

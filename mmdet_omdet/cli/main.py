@@ -43,7 +43,9 @@ def report_mistakes(job: Callable[[], None]) -> int:
     try:
         job()
     except (UserError, OSError) as error:
-        print(f'error: {error}', file=sys.stderr)
+        # torch puts a loader worker's whole traceback in front of the message.
+        message = str(error).rpartition(f'{UserError.__module__}.UserError: ')[2].strip()
+        print(f'error: {message}', file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print('interrupted', file=sys.stderr)

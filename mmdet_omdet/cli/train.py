@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--tune', choices=['full', 'head', 'prompt'], help='what is trained (default: full)')
     add('--replay', action='store_true', help="also train on the data of --from's model")
     add('--shots', type=positive(int), metavar='N', help='use only N images of each class')
-    add('--seed', type=int, help='for the weights, the order of images, and --shots')
+    add('--seed', type=_seed, help='for the weights, the order of images, and --shots')
     earlier = parser.add_mutually_exclusive_group().add_argument
     earlier('--resume', action='store_true', help='continue the run in the work dir')
     earlier('--overwrite', action='store_true', help='replace the run in the work dir')
@@ -51,3 +51,9 @@ def run(args: argparse.Namespace) -> None:
     print_figures(finished.metrics)
     if is_main_process():
         print(f'The model and metrics.json are in {finished.work_dir}')
+
+
+def _seed(text: str) -> int:
+    if not 0 <= int(text) < 2**31:
+        raise argparse.ArgumentTypeError(f'{text} is not between 0 and 2**31')
+    return int(text)

@@ -14,8 +14,11 @@ from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import open_data
-from mmdet_omdet.formats.records import ANY_CLASS
+from mmdet_omdet.formats.annotations import listed
+from mmdet_omdet.formats.records import ANY_CLASS, Record
 from mmdet_omdet.progress import note
+
+MAX_ASPECT_RATIO = 100
 
 
 @DATASETS.register_module()
@@ -60,6 +63,9 @@ class OmDetDataset(BaseDataset):
         problems, self._held_out = list(split.problems), {}
         if shared := len(split.records) - len(records):
             problems.append(f'Not trained on, as another data set holds them out: {shared} images.')
+        if slivers := [record.image for record in records if _is_sliver(record)]:
+            problems.append(listed('Images too narrow to be resized, left out', slivers))
+            records = [record for record in records if not _is_sliver(record)]
         grounding = any(record.caption is not None for record in records)
         if grounding and self.test_mode:
             records = [record for record in records if not record.ignored.all()]
@@ -117,3 +123,7 @@ class OmDetDataset(BaseDataset):
                 gt_bboxes_labels=np.where(named, entities.searchsorted(record.labels), ANY_CLASS),
             )
         return info
+
+
+def _is_sliver(record: Record) -> bool:
+    return max(record.width, record.height) > MAX_ASPECT_RATIO * min(record.width, record.height)

@@ -3,7 +3,7 @@
 import bisect
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from torch.utils.data import ConcatDataset
 
 from mmdet_omdet.datasets.catalog import resolve_sources
 from mmdet_omdet.datasets.dataset import OmDetDataset
+from mmdet_omdet.datasets.selection import read_source
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.progress import progress
+from mmdet_omdet.progress import note, progress
 
 
 @DATASETS.register_module()
@@ -48,9 +49,19 @@ class OmDetMixture(ConcatDataset):
         classes = tuple(dict.fromkeys(name for part in parts for name in part.vocabulary))
         described = {name for source in resolved for name in dict(source.phrases)}
         if not test_mode and (unknown := sorted(described - set(classes))):
-            raise UserError(f'A phrase is given for {unknown}, but no data set has such a class.')
+            note(f'{len(unknown)} phrases are for no class of this data, such as {unknown[:5]}.')
         sets = {part.name: part.metainfo['sets'][part.name] for part in parts}
         self.metainfo = dict(classes=classes, sets=sets)
+
+    def held_out_images(self) -> dict[str, str]:
+        """The images that this validation mixture or ``omdet test`` scores, and whose they are."""
+        owners = {}
+        for part in self.datasets:
+            records = [part.get_data_info(index)['record'] for index in range(len(part))]
+            if part.source.split == 'auto-val':
+                records += read_source(replace(part.source, split='auto-test')).records
+            owners |= {record.image: part.name for record in records}
+        return owners
 
     def get_data_info(self, idx: int) -> dict:
         """The unprocessed sample, from which batch samplers read the aspect ratio."""

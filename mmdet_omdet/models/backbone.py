@@ -39,6 +39,7 @@ class TimmBackbone(nn.Module):
         super().__init__()
         self.body = _create(name, pretrained, out_indices=tuple(out_indices), **(options or {}))
         self.channels = self.body.feature_info.channels()
+        self.strides = tuple(self.body.feature_info.reduction())
         self.norm_eval = norm_eval
         self.channels_last = getattr(self.body, 'output_fmt', None) == 'NHWC'
         self.norms = nn.ModuleList(map(nn.LayerNorm, self.channels if norm_outputs else ()))

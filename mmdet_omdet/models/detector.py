@@ -13,6 +13,8 @@ from mmdet.utils import InstanceList
 from mmengine.config import ConfigDict
 from torch import Tensor
 
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.ops.precision import fast_dtype
 
 
@@ -20,8 +22,8 @@ from mmdet_omdet.ops.precision import fast_dtype
 class OmDet(TwoStageDetector):
     """Sparse R-CNN's layout with an ``OmDetHead``, channels-last, in the device's fastest type.
 
-    It takes the arguments of ``SparseRCNN``. The neck's ``in_channels`` may be left to a backbone
-    that knows its ``channels``, and ``rpn_head`` is None if the head makes dense proposals.
+    It takes the arguments of ``SparseRCNN``. The neck's ``in_channels`` may be left to a
+    ``TimmBackbone``, and ``rpn_head`` is None if the head makes dense proposals.
     """
 
     def __init__(
@@ -29,8 +31,14 @@ class OmDet(TwoStageDetector):
     ) -> None:
         test_cfg = ConfigDict(dict(rpn=None, rcnn=None) | (test_cfg or {}))
         super().__init__(backbone, test_cfg=test_cfg, **kwargs)
-        if hasattr(self.backbone, 'channels'):
+        if isinstance(self.backbone, TimmBackbone):
             neck = dict(in_channels=self.backbone.channels) | neck
+            given, read = self.backbone.strides[neck.get('start_level', 0) :], self.roi_head.strides
+            if given[: len(read)] != read[: len(given)]:
+                raise UserError(
+                    f'The backbone gives maps of strides {given}, but the head reads {read}. '
+                    'Change model.backbone.out_indices or model.roi_head.strides.'
+                )
         self.neck = MODELS.build(neck)
         self.to(memory_format=torch.channels_last)
 

@@ -91,6 +91,8 @@ class OmDetHead(nn.Module):
         super().__init__()
         if fusion not in ('deep', 'shallow'):
             raise UserError(f'fusion is {fusion!r}; use deep or shallow.')
+        if num_blocks < 1:
+            raise UserError(f'num_blocks is {num_blocks}; use 1 or more.')
         self.strides = tuple(strides)
         self.max_labels = max_labels
         self.with_cp = with_cp

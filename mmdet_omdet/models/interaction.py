@@ -6,11 +6,15 @@ from torch import Tensor, nn
 
 
 class RoIDynamicConv(DynamicConv):
-    """Sparse R-CNN's DynamicConv, on the channels-last layout that our pooling gives."""
+    """The weights and the function of Sparse R-CNN's DynamicConv, on channels-last regions."""
 
     def forward(self, queries: Tensor, regions: Tensor) -> Tensor:
         """(n, d) queries and (n, cells, d) regions to (n, d)."""
-        return super().forward(queries, regions.transpose(1, 2))
+        # Slicing instead would zero two copies of these large kernels in the backward pass.
+        squeeze, expand = self.dynamic_layer(queries).unflatten(1, (2, -1)).unbind(1)
+        hidden = self.norm_in(regions @ squeeze.unflatten(1, (self.in_channels, -1))).relu_()
+        cells = self.norm_out(hidden @ expand.unflatten(1, (-1, self.out_channels))).relu_()
+        return self.fc_norm(self.fc_layer(cells.flatten(1))).relu_()
 
 
 class RoICrossAttention(nn.Module):

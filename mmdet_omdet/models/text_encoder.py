@@ -110,10 +110,15 @@ class TextEncoder(nn.Module):
         """Make these the model's own labels, and store their features.
 
         Args:
-            vocabularies: For each data set, its class names with their phrases.
+            vocabularies: For each data set, its class names with their phrases. A name that
+                stands for itself keeps the phrase that the model knows it by.
         """
         meanings: dict[str, dict[str, None]] = {}
-        for vocabulary in vocabularies:
+        for given in vocabularies:
+            vocabulary = {
+                name: self.labels.get(name, name) if phrase == name else phrase
+                for name, phrase in given.items()
+            }
             self._store_distinct(sorted(set(vocabulary.values())))
             for name, phrase in vocabulary.items():
                 meanings.setdefault(name, {})[phrase] = None

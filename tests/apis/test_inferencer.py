@@ -130,6 +130,13 @@ def test_equal_names_and_a_broken_file_lose_no_result(trained, image, tmp_path, 
     assert detections(tmp_path)[0]['label'] == 'St. John, red'
 
 
+def test_a_second_run_does_not_detect_in_the_pictures_of_the_first(trained, image, tmp_path):
+    shutil.copy(image, tmp_path)
+    for _ in range(2):
+        assert omdet('detect', trained / 'run', tmp_path, '--out', tmp_path / 'found') == 0
+    assert [path.name for path in (tmp_path / 'found' / 'vis').iterdir()] == [image.name]
+
+
 def test_pictures_never_replace_the_inputs(inferencer, image, tmp_path):
     shutil.copytree(image.parent, tmp_path / 'vis')
     with pytest.raises(UserError, match='would replace'):
@@ -143,6 +150,8 @@ def test_pictures_never_replace_the_inputs(inferencer, image, tmp_path):
         (dict(labels=['cat', ' ']), 'no empty one'),
         (dict(labels=[['cat'], ['dog']]), 'for each of 1 inputs'),
         (dict(inputs=np.zeros((9, 9, 3))), 'uint8'),
+        (dict(inputs=layouts.picture()), 'uint8'),
+        (dict(inputs=np.zeros((1, 900), np.uint8)), 'too narrow'),
     ],
 )
 def test_bad_arguments_are_named(inferencer, image, arguments, message):

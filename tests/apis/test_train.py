@@ -101,16 +101,15 @@ def test_grounding_and_detection_share_a_batch(tmp_path):
 
 
 def test_an_image_that_one_data_set_holds_out_is_not_trained_on_through_another(tmp_path, capsys):
-    coco = layouts.coco(tmp_path / 'coco')
-    names = [
-        f'../coco/{s}/{stem}.jpg' for s in ('train2017', 'val2017') for stem in layouts.stems(s)
-    ]
+    splits = ('train2017', 'val2017', 'test2017')
+    coco = layouts.coco(tmp_path / 'coco', splits=splits)
+    names = [f'../coco/{s}/{stem}.jpg' for s in splits for stem in layouts.stems(s)]
     for split, files in dict(train=names[1:], val=names[:1]).items():
         layouts.write_file(tmp_path / 'other' / f'{split}.json', layouts.coco_json(files))
     train(tmp_path / 'run', coco, tmp_path / 'other')
     said = capsys.readouterr().err
     assert 'coco: Not trained on, as another data set holds them out: 1 images' in said
-    assert 'other: Not trained on, as another data set holds them out: 3 images' in said
+    assert 'other: Not trained on, as another data set holds them out: 6 images' in said
 
 
 def test_an_earlier_run_is_replaced_only_when_asked(trained, new_data, tmp_path, capsys):
@@ -152,3 +151,23 @@ def test_a_mistake_ends_with_its_cause(arguments, message, tmp_path, monkeypatch
     assert omdet('train', *arguments) == 1
     assert message in capsys.readouterr().err
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ('option', 'message'),
+    [
+        ('model.roi_head.num_block=3', "'num_block'. Check its spelling"),
+        ('model.backbone.out_indices=(1,2)', 'strides (4, 8), but the head reads (8, 16)'),
+    ],
+)
+def test_a_wrong_setting_ends_with_its_cause(option, message, new_data, tmp_path, capsys):
+    assert omdet(*train_arguments(tmp_path, new_data), '--cfg-options', option) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_fine_tuning_keeps_the_models_phrases_and_image_size(trained, tmp_path):
+    job = ['--data', trained / 'pets', '--from', trained / 'run', '--work-dir', tmp_path]
+    assert omdet('train', 'omdet_nano', *job, '--steps', 1) == 0
+    tuned = OmDetInferencer(tmp_path)
+    assert tuned.model.roi_head.text_encoder.labels == {'cat': 'a small feline', 'dog': 'dog'}
+    assert tuned.pipeline.transforms[0].scale == (96, 96)

@@ -99,7 +99,6 @@ def test_data_sets_with_one_folder_name_get_their_own_names(tmp_path):
 @pytest.mark.parametrize(
     ('options', 'message'),
     [
-        (dict(phrases={'cta': 'feline'}), "phrase is given for.*'cta'"),
         (dict(classes=['cow']), "no class.*'cow'"),
         (dict(wieght=2), "no option.*'wieght'"),
     ],

@@ -88,7 +88,7 @@ def test_bfloat16_keeps_boxes_and_losses_in_float32(model, monkeypatch):
 
 def test_a_non_finite_loss_names_the_images():
     model = tiny_model()
-    model.neck.fpn_convs[0].conv.bias.data.fill_(float('nan'))
+    model.neck.fpn_convs[0].conv.weight.data.fill_(float('nan'))
     images = [sample(['cat'], BOXES, [0, 0], img_path=name) for name in ('a.jpg', 'b.jpg')]
     with pytest.raises(UserError, match='not finite on these images: a.jpg, b.jpg'):
         losses(model, *images)

@@ -8,7 +8,7 @@ from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
 from mmengine.model import is_model_wrapper
-from mmengine.runner import Runner
+from mmengine.runner import IterBasedTrainLoop, Runner
 from torch import nn
 
 from mmdet_omdet.datasets.catalog import PATH_FIELDS
@@ -39,6 +39,11 @@ class OmDetHook(Hook):
     def before_train(self, runner: Runner) -> None:
         """Name the training classes."""
         adopt_training_labels(runner)
+        loop = runner.train_loop
+        if isinstance(loop, IterBasedTrainLoop):
+            # This loop starts its workers when it is built, before the data set had the names.
+            loop.dataloader._iterator = None
+            loop.dataloader_iterator = type(loop.dataloader_iterator)(loop.dataloader)
 
     def before_val(self, runner: Runner) -> None:
         """Name the validation classes, whose order may be another."""
@@ -62,7 +67,7 @@ class OmDetHook(Hook):
         """Add the config as plain data, and the class names in the order of the outputs."""
         model = bare_model(runner)
         loops = dict(train=runner.train_loop, val=runner.val_loop)
-        data = {role: sources_of(loop.dataloader.dataset) for role, loop in loops.items() if loop}
+        data = {role: _sources_of(loop.dataloader.dataset) for role, loop in loops.items() if loop}
         meta = checkpoint['meta']
         meta['omdet'] = describe(runner.cfg, model, data)
         if (encoder := text_encoder_of(model)) is not None:
@@ -75,7 +80,7 @@ class OmDetHook(Hook):
             runner.visualizer.dataset_meta = meta | dict(classes=classes)
 
 
-def sources_of(dataset: Any) -> list[dict[str, Any]]:
+def _sources_of(dataset: Any) -> list[dict[str, Any]]:
     """The sources of our data sets in ``dataset``, valid from any working directory."""
     sources = [asdict(part.source) for part in parts_of(dataset) if isinstance(part, OmDetDataset)]
     return [

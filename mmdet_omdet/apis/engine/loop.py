@@ -4,6 +4,7 @@ import itertools
 import time
 from typing import Any
 
+import torch
 from mmdet.registry import LOOPS
 from mmengine.dist import broadcast_object_list, get_world_size, is_main_process
 from mmengine.runner import EpochBasedTrainLoop
@@ -48,6 +49,8 @@ class ScheduleLoop(EpochBasedTrainLoop):
         validate_first: bool = False,
     ) -> None:
         endless = max_iters is not None or minutes is not None
+        if isinstance(dataloader, dict):
+            dataloader = dataloader | dict(persistent_workers=dataloader.get('num_workers', 0) > 0)
         super().__init__(runner, dataloader, ENDLESS if endless else max_epochs)
         if len(self.dataloader) == 0:
             raise UserError('There are fewer images than one batch needs; lower --batch-size.')
@@ -139,7 +142,11 @@ class ScheduleLoop(EpochBasedTrainLoop):
         self._bar.set_postfix_str(f'step {self._iter}, loss {outputs["loss"].item():.2f}', False)
 
     def _remaining_batches(self) -> DataLoader:
-        loader = self.dataloader
+        loader, runner = self.dataloader, self.runner
+        # mmengine gives a worker the same seed whenever it starts, which would repeat its tasks.
+        loader.worker_init_fn = None
+        seed = hash((runner.seed, runner.rank, self._iter))
+        loader.generator = torch.Generator().manual_seed(seed)
         if self.batches_done == 0:
             return loader
         return DataLoader(
@@ -147,7 +154,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
             batch_sampler=itertools.islice(loader.batch_sampler, self.batches_done, None),
             num_workers=loader.num_workers,
             collate_fn=loader.collate_fn,
-            worker_init_fn=loader.worker_init_fn,
+            generator=loader.generator,
         )
 
     def _advance(self) -> None:

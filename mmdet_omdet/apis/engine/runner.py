@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 import warnings
 from pathlib import Path
 from typing import Any
@@ -14,8 +15,11 @@ from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model, weights_to_cpu
 from torch import nn
+from torch.torch_version import TorchVersion
 
-from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model, sources_of
+from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model
+from mmdet_omdet.datasets.mixture import OmDetMixture
+from mmdet_omdet.datasets.stock import parts_of
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.prompt_file import save_prompt
 from mmdet_omdet.models.tuning import restrict
@@ -60,6 +64,11 @@ class OmDetRunner(Runner):
                 handler.setLevel(logging.ERROR)
         return logger
 
+    def build_visualizer(self, visualizer: dict | None = None) -> Any:
+        """Under a new name, or a second run of this process would log into the first one's folder."""
+        default = dict(type='Visualizer', vis_backends=[])
+        return super().build_visualizer(dict(visualizer or default, name=uuid.uuid4().hex))
+
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         """Only place the model. DDP comes in ``train``, once it is known what is frozen."""
         if not torch.cuda.is_available():
@@ -74,11 +83,15 @@ class OmDetRunner(Runner):
         resuming = self._resume and progress.exists()
         start = str(progress) if resuming else self._load_from
         checkpoint = self.load_checkpoint(start) if start else {}
+        if not resuming and self.rank == 0:
+            progress.unlink(missing_ok=True)  # --resume must not continue the run that is replaced.
         adopt_training_labels(self)
         self.frozen_parts = restrict(self.model, self.cfg.get('tune', 'full'))
         if total := self.cfg.get('total_batch_size'):
             at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
+        if TorchVersion(torch.__version__) < (2, 5):  # which fuses neither CPU nor channels-last
+            self.optim_wrapper.get('optimizer', {}).pop('fused', None)
         if self.distributed:
             # The successor of broadcast_buffers does not exist on older torch.
             warnings.filterwarnings('ignore', '`broadcast_buffers` is deprecated')
@@ -95,11 +108,10 @@ class OmDetRunner(Runner):
     def _keep_held_out_images_apart(self) -> None:
         """Data sets may share images, as COCO and LVIS do, and divide them differently."""
         loader = self._train_dataloader
-        if self.val_loop is None or loader['dataset']['type'] != 'OmDetMixture':
+        validation = self.val_loop and self.val_dataloader.dataset
+        if not isinstance(validation, OmDetMixture) or loader['dataset']['type'] != 'OmDetMixture':
             return
-        dataset = self.val_dataloader.dataset
-        infos = map(dataset.get_data_info, range(len(dataset)))
-        held_out = {info['img_path']: info.get('data_set') for info in infos}
+        held_out = validation.held_out_images()
         self._train_dataloader = dict(loader, dataset=dict(loader['dataset'], held_out=held_out))
 
     def _init_model_weights(self) -> None:
@@ -117,7 +129,11 @@ class OmDetRunner(Runner):
                 'command with --resume, or start a new run from it with --from.'
             )
         self.train_loop.load_state_dict(state['loop'])
+        rates = [group['lr'] for group in self.optim_wrapper.param_groups]
         self.optim_wrapper.load_state_dict(state['optimizer'])
+        if not self.param_schedulers:  # A diverged run is resumed with a lower rate.
+            for group, rate in zip(self.optim_wrapper.param_groups, rates, strict=True):
+                group['initial_lr'] = rate
         for scheduler, saved in zip(self.param_schedulers or (), state['schedulers'], strict=False):
             scheduler.load_state_dict(saved)
 
@@ -142,8 +158,11 @@ class OmDetRunner(Runner):
     def save_model(self) -> None:
         """Write the trained model, and after prompt tuning the prompt alone."""
         self._save(MODEL_FILE)
+        prompt = Path(self.work_dir, PROMPT_FILE)
         if self.cfg.get('tune') == 'prompt':
-            save_prompt(bare_model(self), Path(self.work_dir, PROMPT_FILE))
+            save_prompt(bare_model(self), prompt)
+        else:
+            prompt.unlink(missing_ok=True)
 
     def _save(self, name: str, **extra: Any) -> None:
         weights = weights_to_cpu(bare_model(self).state_dict())
@@ -162,5 +181,6 @@ class OmDetRunner(Runner):
 
     def _job(self) -> list:
         """What may not change when a run is resumed."""
-        sources = sources_of(self.train_dataloader.dataset)
-        return [self.cfg.get('tune', 'full'), [source['name'] for source in sources]]
+        parts = parts_of(self.train_dataloader.dataset)
+        data = [[len(part), list(part.metainfo['classes'])] for part in parts]
+        return [self.cfg.get('tune', 'full'), data]

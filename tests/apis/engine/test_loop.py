@@ -91,3 +91,35 @@ def test_a_diverging_run_stops_and_names_its_images(data, tmp_path, capsys):
     assert omdet(*train_arguments(tmp_path, data, steps=9), *rate) == 1
     assert f'not finite on these images: {data}' in capsys.readouterr().err
     assert not (tmp_path / 'model.pth').exists()
+
+
+def test_a_resumed_run_takes_a_new_learning_rate(data, tmp_path, steps):
+    train(tmp_path, data, steps=1)
+    lower = ['--resume', '--cfg-options', 'optim_wrapper.optimizer.lr=1e-6']
+    train(tmp_path, data, steps=4, options=lower)
+    assert max(rate for _, rate in steps[1:]) == pytest.approx(1e-6)
+
+
+def test_workers_draw_new_tasks_in_each_epoch(tmp_path, monkeypatch):
+    tasks = []
+
+    def record(self, data, optim_wrapper):
+        tasks.append(data['data_samples'][0].text)
+        return dict(loss=torch.zeros(()))
+
+    monkeypatch.setattr(OmDet, 'train_step', record)
+    workers = ['--cfg-options', 'train_dataloader.num_workers=1']
+    train(tmp_path, layouts.voc(tmp_path / 'one', count=1), steps=20, options=workers)
+    assert set(tasks) == {('cat',), ('dog',), ('cat', 'dog'), ('dog', 'cat')}
+
+
+def test_an_image_that_breaks_in_a_worker_ends_with_one_line(data, tmp_path, monkeypatch, capsys):
+    def spoil(runner):
+        for image in (data / 'JPEGImages').iterdir():
+            image.write_text('gone')
+
+    monkeypatch.setattr('mmdet_omdet.apis.engine.hook.adopt_training_labels', spoil)
+    workers = ['--cfg-options', 'train_dataloader.num_workers=1']
+    assert omdet(*train_arguments(tmp_path, data), *workers) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert line.startswith('error: Cannot read the image')
