@@ -25,18 +25,18 @@ _base_.train_dataloader.dataset.pipeline[2].scale = (96, 64)
 _base_.val_dataloader.dataset.pipeline[1].scale = (96, 64)
 _base_.test_dataloader.dataset.pipeline[1].scale = (96, 64)
 _base_.train_dataloader.dataset.pipeline[3].prob = 0.0
-train_dataloader.update(num_workers=0, persistent_workers=False)
+train_dataloader.update(batch_size=1, num_workers=0, persistent_workers=False)
 val_dataloader.update(num_workers=0, persistent_workers=False)
-optim_wrapper = dict(optimizer=dict(lr=1e-3))
+optim_wrapper = dict(optimizer=dict(lr=5e-4))
 param_scheduler = [dict(type='LinearLR', start_factor=1, end_factor=0.01, by_epoch=False)]
 randomness = dict(seed=0)
 train_cfg = dict(max_epochs=1)
 """
 # mmengine's other loop starts its workers before any hook runs.
 BY_ITERATIONS = """
-train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=150)
+train_cfg = dict(_delete_=True, type='IterBasedTrainLoop', max_iters=300)
 train_dataloader.update(num_workers=1, persistent_workers=True)
-default_hooks = dict(checkpoint=dict(by_epoch=False, interval=150, filename_tmpl='epoch_1.pth'))
+default_hooks = dict(checkpoint=dict(by_epoch=False, interval=300, filename_tmpl='epoch_1.pth'))
 log_processor = dict(by_epoch=False)
 """
 SCRIPT = f"""

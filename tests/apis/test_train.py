@@ -73,7 +73,7 @@ def test_replay_keeps_the_old_data_sets_and_reports_before_and_after(trained, ne
 
 def test_grounding_and_detection_share_a_batch(tmp_path):
     sets = layouts.flickr30k(tmp_path / 'flickr'), layouts.voc(tmp_path / 'pets')
-    metrics = train(tmp_path / 'run', *sets, steps=25, options=['--batch-size', 4])
+    metrics = train(tmp_path / 'run', *sets, steps=50, options=['--batch-size', 4])
     assert metrics['flickr']['R@1'] == 1
     assert metrics['pets']['AP50'] > 0.9
     image = sets[0] / 'flickr30k_images' / 'test_000.jpg'

@@ -14,7 +14,7 @@ def test_the_generated_boxes_lie_on_things_of_their_colour(tmp_path, monkeypatch
     for record in split.records:
         image = load_image(record)
         for (x1, y1, x2, y2), label in zip(record.boxes, record.labels, strict=True):
-            centre = image[int(y1 + y2) // 2, int(x1 + x2) // 2]
+            centre = image[int(y1 + y2) // 2, int(x1 + x2) // 2].tolist()
             assert centre == pytest.approx(demo_data.COLOURS[split.classes[label]], abs=40)
 
 

@@ -65,7 +65,7 @@ class OmDetRunner(Runner):
         return logger
 
     def build_visualizer(self, visualizer: dict | None = None) -> Any:
-        """Under a new name, or a second run of this process would log into the first one's folder."""
+        """Under a new name, or a process's second run would log into the first one's folder."""
         default = dict(type='Visualizer', vis_backends=[])
         return super().build_visualizer(dict(visualizer or default, name=uuid.uuid4().hex))
 
