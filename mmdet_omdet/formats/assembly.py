@@ -7,7 +7,8 @@ import numpy as np
 
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tidy
 from mmdet_omdet.formats.frames import reframe
-from mmdet_omdet.formats.image_headers import Header, read_headers
+from mmdet_omdet.formats.image_checks import read_headers
+from mmdet_omdet.formats.image_headers import Header
 from mmdet_omdet.formats.records import Record, Split
 from mmdet_omdet.formats.split_names import differ, is_split_name, role_of
 

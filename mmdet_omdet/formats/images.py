@@ -31,8 +31,8 @@ def load_image(source: Record | str | Path) -> np.ndarray:
     """The image as (H, W, 3) uint8 BGR, turned upright by its EXIF orientation."""
     path, window = (source.image, source.window) if isinstance(source, Record) else (source, None)
     try:
-        pixels, orientation = _decode(Path(path).read_bytes())
-    except (*headers.DECODING_ERRORS, cv2.error) as error:
+        pixels, orientation = decode(Path(path).read_bytes())
+    except headers.DECODING_ERRORS as error:
         raise UserError(
             f'Cannot read the image {path}: {headers.reason_for(error)}. Replace or remove it.'
         ) from None
@@ -48,14 +48,14 @@ def load_image(source: Record | str | Path) -> np.ndarray:
     return pixels
 
 
-def _decode(data: bytes) -> tuple[np.ndarray, int]:
+def decode(data: bytes) -> tuple[np.ndarray, int]:
     """Grey or BGR pixels at their own depth, and the orientation still to be applied."""
     header = None
     if data.startswith(headers.PNG_SIGNATURE):
         header, parts = headers.split_png(data)
         data = b''.join(parts)
     elif data.endswith(b'\xff\xd9'):
-        header = headers.jpeg_header(data, lambda at, size: data[at : at + size])
+        header, _ = headers.split_jpeg(data, lambda at, size: data[at : at + size])
     if header:
         return _decode_with_opencv(data), header.orientation
     with headers.open_image(io.BytesIO(data)) as image:

@@ -11,10 +11,12 @@ import numpy as np
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.division import has_objects
 from mmdet_omdet.formats.records import Record, Split
-from mmdet_omdet.ranking.image_digests import image_digests
+from mmdet_omdet.progress import progress
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.scores.objects import Objects
 from mmdet_omdet.ranking.store import cache_key
+from mmdet_omdet.weights.digest import read_digest
+from mmdet_omdet.weights.file_memo import remembered
 
 SHARD_IMAGES = 16
 SUBSAMPLES = 32
@@ -85,7 +87,7 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     boxes /= np.tile(originals, 2)[image_of]
     objects = Objects.of(boxes, labels, sizes.astype(np.float32)[image_of])
 
-    digests = image_digests([record.image for record in records])
+    digests = remembered('image_digests', [record.image for record in records], _digests)
     precision = os.environ.get('OMDET_PRECISION', '')
     shards = []
     for first in range(0, len(records), SHARD_IMAGES):
@@ -101,6 +103,10 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     classes = [split.classes[label] for label in np.unique(labels)]
     key = cache_key([shard.key for shard in shards], objects.labels, bounds)
     return Sample(shards, objects, classes, sizes, len(usable), bounds, key)
+
+
+def _digests(paths: list[str]) -> list[str]:
+    return [read_digest(Path(path)) for path in progress(paths, 'Checking images', unit='image')]
 
 
 def _shuffled(records: list[Record]) -> list[Record]:

@@ -12,7 +12,8 @@ from support.layouts import HEIGHT, WIDTH
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import list_images, load_image, open_data
-from mmdet_omdet.formats.image_headers import Header, check_image, read_headers
+from mmdet_omdet.formats.image_checks import check_image, read_headers
+from mmdet_omdet.formats.image_headers import Header
 
 RGB = np.asarray(layouts.picture())
 
@@ -107,6 +108,56 @@ def test_a_png_that_is_damaged_in_the_middle_is_found(tmp_path):
     data[len(data) // 2] ^= 0xFF
     path.write_bytes(data)
     assert read_headers([str(path)]) == ['wrong checksum']
+
+
+@pytest.mark.parametrize(
+    'options', [{}, {'progressive': True}, {'optimize': True, 'restart_marker_rows': 1}]
+)
+def test_a_damaged_jpeg_passes_the_check_only_if_it_loads(options, tmp_path):
+    path = layouts.write_image(tmp_path / 'a.jpg', layouts.picture(), **options)
+    whole, rng, refused = path.read_bytes(), np.random.default_rng(0), 0
+    size = whole.index(b'\xff\xc2' if 'progressive' in options else b'\xff\xc0') + 5
+    for at in {*range(2, len(whole), 7)} - {*range(size, size + 4)}:
+        path.write_bytes(whole[:at] + rng.bytes(1) + whole[at + 1 :])
+        (header,) = read_headers([str(path)])
+        assert header == check_image(str(path))
+        if isinstance(header, str):
+            refused += 1
+        else:
+            assert load_image(path).shape == (header.height, header.width, 3)
+    assert refused > 5
+
+
+def test_an_image_with_right_checksums_and_no_pixels_is_left_out_and_named(tmp_path):
+    root = layouts.yolo(tmp_path)
+    data = bytearray(cv2.imencode('.png', RGB)[1])
+    start = data.index(b'IDAT')
+    end = start + 4 + int.from_bytes(data[start - 4 : start], 'big')
+    data[start + 4 : end] = bytes(end - start - 4)
+    struct.pack_into('>I', data, end, zlib.crc32(data[start:end]))
+    (root / 'train/images/train_001.jpg').write_bytes(data)
+    split = open_data(root).read_training()
+    assert len(split.records) == 2
+    assert 'train_001.jpg (its pixels are damaged)' in ' '.join(split.problems)
+
+
+def test_an_image_is_decoded_for_the_check_once_until_it_changes(tmp_path, monkeypatch):
+    monkeypatch.setenv('OMDET_CACHE', str(tmp_path / 'cache'))
+    monkeypatch.setattr('mmdet_omdet.weights.file_memo.SETTLED_SECONDS', -1)
+    path = layouts.write_image(tmp_path / 'a.png')
+    read_headers([str(path)])
+    with monkeypatch.context() as patch:
+        patch.setattr('mmdet_omdet.formats.image_checks.decode', None)
+        assert read_headers([str(path)]) == [Header(WIDTH, HEIGHT)]
+    path.write_bytes(path.read_bytes()[:-20])
+    assert read_headers([str(path)]) == ['image file is truncated']
+
+
+def test_a_cache_that_cannot_be_written_does_not_stop_the_check(tmp_path, monkeypatch):
+    path = layouts.write_image(tmp_path / 'a.png')
+    monkeypatch.setenv('OMDET_CACHE', str(path))
+    monkeypatch.setattr('mmdet_omdet.weights.file_memo.SETTLED_SECONDS', -1)
+    assert read_headers([str(path)]) == [Header(WIDTH, HEIGHT)]
 
 
 def test_a_png_with_a_faulty_colour_profile_loads_in_silence(tmp_path, capfd):
