@@ -1,6 +1,5 @@
 """One picture of a few images of each split, with their boxes drawn."""
 
-import os
 import tempfile
 from pathlib import Path
 
@@ -41,11 +40,7 @@ def write_contact_sheet(source: DataSource, folder: Path | None = None) -> Path 
 def _default_folder(source: DataSource, splits: list[Split]) -> Path:
     """Under the current folder, unless that is a part of the data set."""
     folder = Path('work_dirs', 'inspect')
-    data = [source.root, *(Path(split.records[0].image).parent for split in splits)]
-    home = Path(os.path.commonpath([path.resolve() for path in data[:2]]))
-    # Images on another disk have only a distant folder in common with their annotations.
-    is_near = len(source.root.resolve().parts) - len(home.parts) <= 2
-    if any(folder.resolve().is_relative_to(path.resolve()) for path in data + [home] * is_near):
+    if source.contains(folder, splits):
         return Path(tempfile.mkdtemp(prefix='omdet-inspect-'))
     return folder
 

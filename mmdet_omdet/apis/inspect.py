@@ -1,6 +1,5 @@
 """What a data set holds, and what is wrong with it."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,11 +10,10 @@ import numpy as np
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource, Record, Split
 from mmdet_omdet.formats.annotations import listed
+from mmdet_omdet.formats.box_sizes import size_histogram
 from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
-
-SIZE_EDGES = (8, 16, 32, 64, 128, 256, 512)
-"""Where the size histogram's bins meet, as the square root of a box's area in pixels."""
+from mmdet_omdet.weights.digest import read_digest
 
 
 @dataclass
@@ -27,7 +25,7 @@ class SplitSummary:
     ignored: int
     dropped: int
     classes: dict[str, int]
-    sizes: list[int]
+    sizes: dict[str, int]
 
 
 @dataclass
@@ -69,7 +67,6 @@ def _summarise(split: Split) -> SplitSummary:
     used = ~_joined((record.ignored for record in records), np.zeros(0, bool))
     labels = _joined((record.labels for record in records), np.zeros(0, np.int64))[used]
     boxes = _joined((record.boxes for record in records), np.zeros((0, 4)))[used]
-    sides = np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(1))
     per_class = np.bincount(labels, minlength=len(split.classes)).tolist()
     return SplitSummary(
         images=len(records),
@@ -77,7 +74,7 @@ def _summarise(split: Split) -> SplitSummary:
         ignored=len(used) - len(labels),
         dropped=split.dropped,
         classes=dict(zip(split.classes, per_class, strict=True)),
-        sizes=np.bincount(np.digitize(sides, SIZE_EDGES), minlength=len(SIZE_EDGES) + 1).tolist(),
+        sizes=size_histogram(boxes[:, 2:] - boxes[:, :2]),
     )
 
 
@@ -94,7 +91,7 @@ def _identical_images(splits: Sequence[Split]) -> list[str]:
         looks = by_look[split.name] = {}
         for record in {record.image: record for record in split.records}.values():
             looks.setdefault(_look_of(record), []).append(record.image)
-    digests: dict[str, bytes] = {}
+    digests: dict[str, str] = {}
     problems = []
     for first, second in pairs:
         ours, theirs = by_look[first.name], by_look[second.name]
@@ -103,7 +100,7 @@ def _identical_images(splits: Sequence[Split]) -> list[str]:
             for side in (ours, theirs)
         ]
         for path in progress([*{*suspects[0], *suspects[1]} - digests.keys()], 'Comparing images'):
-            digests[path] = hashlib.sha256(Path(path).read_bytes()).digest()
+            digests[path] = read_digest(Path(path))
         original = {digests[path]: path for path in suspects[0]}
         twins = [
             f'{Path(original[digests[path]]).name} = {Path(path).name}'

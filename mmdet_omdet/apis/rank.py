@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import find_target, open_data
+from mmdet_omdet.formats import DataSource, find_target, open_data
 from mmdet_omdet.formats.records import Split
+from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
 from mmdet_omdet.ranking.evaluation import evaluate
 from mmdet_omdet.ranking.finetuning.config import TrainingData, file_name, write_config
@@ -54,14 +55,13 @@ def rank(
 
     path = find_target(target, data_root)
     source = open_data(path, images)
-    folder = _output_folder(out, source.name, path)
     data = source.read(split) if split else source.read_training()
+    folder = _output_folder(out, source, data)
     for problem in data.problems if processes.is_first else ():
-        note(problem)
+        note(printable(problem))
     sample = draw_sample(data, resize, max_images)
-    folder.mkdir(
-        parents=True, exist_ok=True
-    )  # If this cannot be done, say so before the long part.
+    # If this cannot be done, say so before the long part.
+    folder.mkdir(parents=True, exist_ok=True)
 
     found = survey(entries, sample, processes, device, knas)
     summary = summarise(source.name, source.format, data, sample, resize)
@@ -97,11 +97,11 @@ def _truth(path: Path, whole_zoo: list[ZooEntry], entries: list[ZooEntry]) -> di
     return truth
 
 
-def _output_folder(out: str | Path | None, name: str, data_path: Path) -> Path:
+def _output_folder(out: str | Path | None, source: DataSource, data: Split) -> Path:
     if out is not None:
         return Path(out).expanduser().absolute()
-    folder = Path('work_dirs', 'rank', file_name(name)).absolute()
-    if folder.resolve().is_relative_to(Path(data_path).resolve()):
+    folder = Path('work_dirs', 'rank', file_name(source.name)).absolute()
+    if source.contains(folder, [data]):
         raise UserError(f'the results would land inside the data set, in {folder}; give --out DIR')
     return folder
 
@@ -113,4 +113,5 @@ def _training_data(
         raise UserError('the target has captions instead of classes.')
     scale = int(sample.sizes.max()), int(sample.sizes.min(axis=1).max())
     folder = str(Path(images).expanduser().resolve()) if images else None
-    return TrainingData(str(path.resolve()), folder, data.classes, scale, sample.available)
+    classes = tuple(sorted(data.classes))
+    return TrainingData(str(path.resolve()), folder, classes, scale, sample.available)

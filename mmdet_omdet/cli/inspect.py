@@ -8,6 +8,7 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
 
 if TYPE_CHECKING:
@@ -32,12 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from mmdet_omdet.apis.contact_sheet import write_contact_sheet
-    from mmdet_omdet.apis.inspect import SIZE_EDGES, inspect
+    from mmdet_omdet.apis.inspect import inspect
     from mmdet_omdet.formats import open_data
 
     source = open_data(args.path, args.images)
     result = inspect(source)
-    problems = [_printable(problem) for problem in result.problems]
+    problems = [printable(problem) for problem in result.problems]
     if args.json:
         splits = {
             name: {key: getattr(split, key) for key in (*_COUNTS, 'classes')}
@@ -49,12 +50,12 @@ def run(args: argparse.Namespace) -> None:
     else:
         counts = [(n, *(getattr(s, key) for key in _COUNTS)) for n, s in result.splits.items()]
         sections = [
-            f'{_printable(source.name)}: {source.format} format',
+            f'{printable(source.name)}: {source.format} format',
             _table(('split', *_COUNTS), counts),
             _class_histogram(result.splits),
-            _size_histogram(result.splits, SIZE_EDGES),
+            _size_histogram(result.splits),
             '\n  '.join(['Problems:', *problems]) if problems else 'No problems found.',
-            _printable(result.use or ''),
+            printable(result.use or ''),
         ]
         print('\n\n'.join(filter(None, sections)))
     if (args.out or not args.json) and (sheet := write_contact_sheet(source, args.out)):
@@ -75,17 +76,16 @@ def _class_histogram(splits: dict[str, 'SplitSummary']) -> str:
     return table
 
 
-def _size_histogram(splits: dict[str, 'SplitSummary'], edges: tuple[int, ...]) -> str:
-    names = [f'{low} to {high}' for low, high in zip(edges, edges[1:], strict=False)]
-    names = [f'under {edges[0]}', *names, f'{edges[-1]} or more']
-    rows = list(zip(names, *(split.sizes for split in splits.values()), strict=True))
+def _size_histogram(splits: dict[str, 'SplitSummary']) -> str:
+    sizes = [split.sizes for split in splits.values()]
+    rows = [(name, *(counts[name] for counts in sizes)) for name in sizes[0]]
     return _table(('box size, px', *splits), rows, with_bars=True)
 
 
 def _table(header: tuple[str, ...], rows: list[tuple], with_bars: bool = False) -> str:
     """Rows of a name and counts. A bar shows the sum of the counts."""
-    cells = [[_printable(name) for name in header]]
-    cells += [[_printable(row[0])[:40], *(f'{count:,}' for count in row[1:])] for row in rows]
+    cells = [[printable(name) for name in header]]
+    cells += [[printable(row[0])[:40], *(f'{count:,}' for count in row[1:])] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     sums = [0, *(sum(row[1:]) * with_bars for row in rows)]
     lines = []
@@ -95,11 +95,6 @@ def _table(header: tuple[str, ...], rows: list[tuple], with_bars: bool = False) 
         bar = '#' * math.ceil(_BAR * total / max(1, *sums))
         lines.append('  '.join([line[0] + gaps[0], *counts, bar]).rstrip())
     return '\n'.join(lines)
-
-
-def _printable(text: str) -> str:
-    """Names come from the data set, and must not steer the terminal."""
-    return ''.join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def _width(text: str) -> int:

@@ -1,6 +1,8 @@
 """A data set that was found on disk, and its splits."""
 
 import gc
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +62,16 @@ class DataSource:
         """The validation split, or with ``prefer='test'`` the test split if it has labels."""
         _, validation, test = self._division
         return test if test and role_of(prefer) == 'test' else validation
+
+    def contains(self, folder: Path, splits: Sequence[Split]) -> bool:
+        """Whether ``folder`` lies among the annotations, or among the images of ``splits``."""
+        data = [self.root, *(Path(split.records[0].image).parent for split in splits)]
+        data = [path.resolve() for path in data]
+        # Images on another disk have only a distant folder in common with their annotations.
+        if data[0].anchor == data[1].anchor:
+            home = Path(os.path.commonpath(data[:2]))
+            data += [home] if len(data[0].parts) - len(home.parts) <= 2 else []
+        return any(map(folder.resolve().is_relative_to, data))
 
     def _resolve(self, split: str) -> str:
         if split in self.splits:

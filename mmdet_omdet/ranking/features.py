@@ -17,6 +17,7 @@ from mmdet_omdet.ranking.assessment import Cost
 from mmdet_omdet.ranking.batches import Batch, decoded, padded
 from mmdet_omdet.ranking.estimate import Estimate
 from mmdet_omdet.ranking.extraction.extractor import Extractor
+from mmdet_omdet.ranking.extraction.identity import source_files
 from mmdet_omdet.ranking.extraction.joint import extract_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
 from mmdet_omdet.ranking.processes import Processes
@@ -86,7 +87,9 @@ class _Run:
             for fingerprint in entries
         }
         self.wanted = [key for key in entries if missing[key] or not Cost.read(key, sample)]
-        self.estimate = Estimate(missing, len(sample.sizes), speaks=processes.is_first)
+        file_sizes = {key: _file_size(entry) for key, entry in entries.items()}
+        self.mean_area = float(sample.sizes.prod(axis=1).mean())
+        self.estimate = Estimate(missing, file_sizes, len(sample.sizes), speaks=processes.is_first)
         self.bar = progress(
             None,
             'Features',
@@ -131,10 +134,10 @@ class _Run:
             return [m for m in group if m.fingerprint not in self.failures and m.lacks(shard)]
 
         shards = [shard for shard in self.shards if needing(shard)]
+        start = time.perf_counter()
         for shard, batches in decoded(shards, self.batch_pixels):
             by_image: dict[_Model, dict[int, np.ndarray]] = {model: {} for model in needing(shard)}
             for batch in batches:
-                start = time.perf_counter()
                 results = self._forward(list(by_image), batch)
                 by_image = {model: by_image[model] for model in results}
                 ends = np.cumsum([len(boxes) for boxes in batch.boxes])[:-1]
@@ -144,7 +147,10 @@ class _Run:
                     )
                 self.bar.update(len(results) * len(batch.positions))
                 done = [model.fingerprint for model in results]
-                self.estimate.ran(done, len(batch.positions), time.perf_counter() - start)
+                area = float(np.prod(batch.sizes, axis=1).mean()) / self.mean_area
+                # Waiting for images and storing features count: a GPU may spend most time on them.
+                previous, start = start, time.perf_counter()
+                self.estimate.ran(done, len(batch.positions), start - previous, area)
             for model, rows in by_image.items():
                 features = np.concatenate([rows[position] for position in sorted(rows)])
                 write_features(features_path(model.fingerprint, shard.key), features)
@@ -175,6 +181,13 @@ class _Run:
     def _fail(self, fingerprint: str, reason: str) -> None:
         self.failures[fingerprint] = reason
         self.bar.total -= self.estimate.drop(fingerprint)
+
+
+def _file_size(entry: ZooEntry) -> int:
+    try:
+        return source_files(entry)[-1].stat().st_size
+    except (UserError, OSError):  # Another machine had it. Loading it will give the reason.
+        return 1
 
 
 def _return_free_memory() -> None:

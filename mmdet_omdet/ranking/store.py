@@ -1,6 +1,7 @@
 """The ranker's part of the cache: features and results, each whole or absent, named by content."""
 
 import hashlib
+import io
 import json
 from collections.abc import Sequence
 from pathlib import Path
@@ -43,8 +44,11 @@ def features_path(fingerprint: str, shard_key: str) -> Path:
 
 
 def write_features(path: Path, features: np.ndarray) -> None:
+    # Writing to a file itself, numpy reports a full disk only as a count of items.
+    content = io.BytesIO()
+    np.save(content, features)
     with atomic_path(path) as partial:
-        np.save(partial, features)
+        partial.write_bytes(content.getbuffer())
 
 
 class StoredFeatures:

@@ -40,9 +40,8 @@ def survey(
         pending = {key: entry for key, entry in models.items() if stored[key] is None}
         failures = {}
         if pending:
-            from mmdet_omdet.ranking.features import (
-                store_features,
-            )  # A repeated run needs no torch.
+            # Imported here, so that a repeated run needs no torch.
+            from mmdet_omdet.ranking.features import store_features
 
             failures = store_features(pending, sample, processes, device)
         failures = processes.merge(failures)
@@ -59,7 +58,7 @@ def survey(
         else:
             result.skipped.append(Skipped(entry.name, reasons.get(entry.name) or failures[key]))
     if not result.assessed:
-        raise UserError(_nothing_left(result.skipped))
+        raise UserError(_nothing_left(result.skipped, entries))
     return result
 
 
@@ -85,9 +84,10 @@ def _check_shared_cache(models: list[str], sample: Sample, processes: Processes)
         )
 
 
-def _nothing_left(skipped: list[Skipped]) -> str:
+def _nothing_left(skipped: list[Skipped], entries: Sequence[ZooEntry]) -> str:
     shown = [f'  {model.name}: {model.reason}' for model in skipped[:5]]
     if len(skipped) > len(shown):
         shown.append(f'  and {len(skipped) - len(shown)} more')
-    remedy = 'The hub zoo needs only huggingface.co: add --zoo hub.'
-    return '\n'.join(['no model of the zoo could be scored.', *shown, remedy])
+    if any(entry.checkpoint for entry in entries):
+        shown.append('The hub zoo needs only huggingface.co: add --zoo hub.')
+    return '\n'.join(['no model of the zoo could be scored.', *shown])

@@ -1,5 +1,6 @@
 """Write a file so that it is either whole or absent."""
 
+import errno
 import os
 import uuid
 from collections.abc import Iterator
@@ -13,13 +14,19 @@ def atomic_path(path: Path) -> Iterator[Path]:
 
     It keeps the suffix, for writers that choose a format by it.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f'.partial-{uuid.uuid4().hex}{path.suffix}')
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         yield partial
         with partial.open('rb+') as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        raise OSError(
+            f'No space left for {path}. Free some on that disk, or use a folder on another.'
+        ) from error
     finally:
         partial.unlink(missing_ok=True)
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from mmdet_omdet.weights.atomic import write_text
@@ -35,5 +36,6 @@ def file_digest(path: Path) -> str:
     if time.time() - status.st_ctime < _CLOCK_TICK:
         time.sleep(_CLOCK_TICK)
     digest = read_digest(path)
-    write_text(memo, digest)
+    with suppress(OSError):  # A cache that is full or read-only costs only time.
+        write_text(memo, digest)
     return digest

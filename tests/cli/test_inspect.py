@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 from support import layouts
+from support.docs import code_blocks
+from support.faults import FAULTS, contents, failing_write
 
 from mmdet_omdet.cli.main import main
 from mmdet_omdet.formats import load_image
@@ -107,6 +109,32 @@ def test_the_sheet_is_never_written_into_the_data_folder(path, inspect, tmp_path
     before = sorted(root.rglob('*'))
     assert Path(inspect(path).split('Contact sheet: ')[1].strip()).is_file()
     assert sorted(root.rglob('*')) == before
+
+
+@pytest.mark.parametrize(('fault', 'status', 'message'), FAULTS)
+def test_a_broken_off_sheet_keeps_the_last_one(inspect, tmp_path, capsys, fault, status, message):
+    root = layouts.voc(tmp_path / 'pets')
+    inspect(root)
+    earlier = contents(Path('work_dirs/inspect'))
+    with failing_write(fault, Path.cwd()):
+        assert main(['inspect', str(root)]) == status
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line and contents(Path('work_dirs/inspect')) == earlier
+
+
+def test_the_manuals_command_and_python_run(inspect):
+    layouts.voc(Path('data/bccd'))
+    (command,) = code_blocks('docs/data.md', 'bash')
+    assert main(command.replace('PATH', 'data/bccd').split()[1:]) == 0
+    variables = {}
+    exec(*code_blocks('docs/data.md', 'python'), variables)
+    assert sorted(variables['names']) == ['cat', 'dog'] and variables['boxes'].shape == (2, 4)
+
+
+def test_the_manuals_json_is_that_of_bccd(inspect, shared_data):
+    shown = json.loads(*code_blocks('docs/data.md', 'json'))
+    found = json.loads(inspect(shared_data / 'bccd', '--json'))
+    assert shown == found | {'splits': {'val': found['splits']['val']}}
 
 
 def test_a_name_cannot_steer_the_terminal(inspect, tmp_path):

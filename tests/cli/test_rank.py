@@ -1,6 +1,6 @@
 import json
 import os
-import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -12,6 +12,8 @@ import pytest
 import torch
 from PIL import Image
 from support import layouts
+from support.docs import code_blocks
+from support.faults import FAULTS, contents, failing_write
 from support.tiny_zoo import edit_labels, tiny_model, tiny_weights, write_target, write_zoo
 
 from mmdet_omdet.cli.main import main
@@ -151,7 +153,7 @@ def test_only_new_content_is_extracted(project):
 
 
 def test_changed_labels_pixels_and_weights_never_give_stale_scores(project, monkeypatch):
-    monkeypatch.setattr('mmdet_omdet.ranking.image_digests.SETTLED_SECONDS', -1)
+    monkeypatch.setattr('mmdet_omdet.weights.file_memo.SETTLED_SECONDS', -1)
     project.entries.pop()
     picture = project.data / 'train' / 'train0.png'
     weights = tiny_weights('faster') | {'neck.lateral_convs.0.conv.bias': torch.ones(8)}
@@ -193,6 +195,28 @@ def test_an_interrupted_run_resumes(project, monkeypatch):
     assert scores(project.rank()) == pytest.approx(resumed, abs=1e-6)
 
 
+@pytest.mark.parametrize(('fault', 'status', 'message'), FAULTS)
+def test_a_broken_off_write_leaves_nothing_that_is_taken_as_whole(
+    project, monkeypatch, fault, status, message
+):
+    def broken_off(folder, after, *options):
+        with failing_write(fault, project.folder / folder, after):
+            assert main(['rank', *project.arguments(*options)]) == status
+        (line,) = project.capsys.readouterr().err.splitlines()
+        assert message in line and not list(project.folder.rglob('.partial*'))
+
+    project.entries.pop()
+    expected = scores(project.rank())
+    earlier = contents(project.folder / 'out')
+    for after in (1, 3):  # The config comes first, and is the same.
+        broken_off('out', after, '--mu', 2)
+        assert contents(project.folder / 'out') == earlier
+    monkeypatch.setenv('OMDET_CACHE', str(project.folder / 'fresh'))
+    for kind in ('features', 'scores'):
+        broken_off(f'fresh/ranking/{kind}', kind == 'features')
+    assert scores(project.rank()) == pytest.approx(expected, abs=1e-6)
+
+
 def test_two_processes_give_the_result_of_one(project):
     broken = project.folder / 'broken.pth'
     broken.write_bytes(b'PK')
@@ -201,8 +225,10 @@ def test_two_processes_give_the_result_of_one(project):
     with socket.socket() as probe:
         probe.bind(('127.0.0.1', 0))
         port = probe.getsockname()[1]
-    launch = ['--nproc-per-node', '2', '--master-addr', '127.0.0.1', '--master-port', str(port)]
-    command = [sys.executable, '-m', 'torch.distributed.run', *launch, TOOL, *project.arguments()]
+    shown = code_blocks('docs/ranking.md', 'bash')[-1].replace('node 4', 'node 2').split()
+    launch = ['--master-addr', '127.0.0.1', '--master-port', str(port)]
+    command = [sys.executable, '-m', 'torch.distributed.run', *launch, *shown[1:]]
+    command += project.arguments()
     loopback = 'lo' if sys.platform == 'linux' else 'lo0'
     settings = dict(OMDET_CACHE=str(project.folder / 'fresh'), GLOO_SOCKET_IFNAME=loopback)
     (project.folder / 'out' / 'ranking.json').unlink()
@@ -303,9 +329,10 @@ def test_a_target_without_boxes_is_refused(project):
     assert 'no box' in project.refusal('--split', 'train')
 
 
-def test_the_default_output_never_lands_in_the_data(project, monkeypatch):
+@pytest.mark.parametrize('target', ['.', 'annotations/instances_train.json'])
+def test_the_default_output_never_lands_in_the_data(project, monkeypatch, target):
     monkeypatch.chdir(project.data)
-    assert main(['rank', '--target', '.', '--zoo', 'hub']) == 1
+    assert main(['rank', '--target', target, '--zoo', 'hub']) == 1
     assert 'give --out' in project.capsys.readouterr().err
     assert not Path('work_dirs').exists()
 
@@ -319,10 +346,22 @@ def test_hub_models_are_ranked_on_real_images(project, shared_data):
     assert all(model['scores']['iou_logme'] > 0 for model in ranking['models'])
 
 
+def test_the_manuals_commands_rank_and_fine_tune(project):
+    first, fine_tune, _ = map(shlex.split, code_blocks('docs/ranking.md', 'bash'))
+    write_target(Path('path/to/data'), 4)
+    Path('truth.csv').write_text(*code_blocks('docs/ranking.md', 'csv'))
+    zoo = [tiny_model(project.folder, 'retina', name) for name in ('resnet18', 'resnet50')]
+    # The last --zoo counts, and spares this test the hub's seven models.
+    options = ['--zoo', str(write_zoo(Path('zoo.yaml'), zoo)), '--truth', 'truth.csv']
+    assert main([*first[1:], *options]) == 0
+    printed = project.capsys.readouterr().out.replace(f'{Path.cwd()}/', '')
+    command = shlex.join(fine_tune).replace('TARGET', 'data').replace('MODEL', 'resnet18')
+    assert '0.470' in printed and printed.endswith(f'{command}\n')
+
+
 def test_the_manuals_python_examples_run(project):
-    manual = (TOOL.parents[1] / 'docs' / 'ranking.md').read_text(encoding='utf-8')
     zoo = write_zoo(project.folder / 'zoo.yaml', project.entries)
-    for code in re.findall(r'```python\n(.*?)```', manual, re.S):
+    for code in code_blocks('docs/ranking.md', 'python'):
         exec(code.replace('path/to/data', str(project.data)).replace("'hub'", repr(str(zoo))), {})
     winner, *figures = project.capsys.readouterr().out.splitlines()
     assert winner.split()[0] in ('faster', 'retina')

@@ -4,6 +4,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
+from support.docs import code_blocks
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.ranking.extraction.mmdet_files import config_file
@@ -14,6 +15,14 @@ from mmdet_omdet.shipped import SHIPPED
 def read(folder, text):
     (folder / 'zoo.yaml').write_bytes(text.encode())
     return read_zoo(folder / 'zoo.yaml')
+
+
+def test_the_manuals_zoo_names_models_that_exist(tmp_path):
+    retinanet, work_dir, _, convnext, detr = read(tmp_path, *code_blocks('docs/zoo.md', 'yaml'))
+    assert config_file(retinanet).is_file()
+    assert work_dir.checkpoint == str(tmp_path / 'work_dirs' / 'faster_rcnn')
+    tested = {entry.timm or entry.hf for entry in read_zoo('hub')}
+    assert {convnext.timm, detr.hf} <= tested and convnext.stride == 8
 
 
 def test_the_default_zoo_agrees_with_mmdets_model_index():

@@ -75,8 +75,3 @@ class Extractor:
     def input_key(self) -> str:
         """Equal for extractors whose ``prepare`` gives the same."""
         return repr((self.normalisation, self.device, self.dtype))
-
-    @property
-    def stem_key(self) -> str | None:
-        """Equal for extractors between which ``extract_jointly`` shares a stem."""
-        return self.steps[0].key and self.input_key + self.steps[0].key

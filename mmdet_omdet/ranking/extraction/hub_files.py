@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.progress import note
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights import hosts
 from mmdet_omdet.weights.atomic import write_text
@@ -32,13 +33,16 @@ def hub_folder(entry: ZooEntry) -> Path:
 
 def model_files(entry: ZooEntry, folder: Path) -> list[Path]:
     """The files that decide the features: the settings, and last the weights."""
-    settings = ['config.json'] if entry.timm else ['config.json', 'preprocessor_config.json']
     weights = next((name for name in _WEIGHTS if (folder / name).is_file()), _WEIGHTS[0])
-    return [folder / name for name in (*settings, weights)]
+    return [folder / name for name in (*_settings(entry), weights)]
 
 
 def read_settings(path: Path) -> dict[str, Any]:
     return json.loads(path.read_bytes())
+
+
+def _settings(entry: ZooEntry) -> list[str]:
+    return ['config.json'] if entry.timm else ['config.json', 'preprocessor_config.json']
 
 
 def _missing(entry: ZooEntry, folder: Path) -> str:
@@ -75,7 +79,7 @@ def _cached(entry: ZooEntry, repository: str) -> Path | None:
 
 
 def _download(entry: ZooEntry, repository: str) -> Path:
-    from huggingface_hub import HfApi, snapshot_download
+    from huggingface_hub import HfApi, hf_hub_download
     from huggingface_hub.errors import HfHubHTTPError
 
     hub = HfApi()
@@ -97,11 +101,14 @@ def _download(entry: ZooEntry, repository: str) -> Path:
             f'The hub cannot be reached, and {repository} is not in its cache. Connect, set '
             'HF_ENDPOINT to a mirror, or give a folder that holds the model.'
         ) from error
-    names = ['config.json', 'preprocessor_config.json', *[n for n in _WEIGHTS if n in present][:1]]
+    weights = next((name for name in _WEIGHTS if name in present), _WEIGHTS[0])
+    names = [*_settings(entry), weights]
+    if missing := ', '.join(name for name in names if name not in present):
+        raise UserError(f'{repository} has no {missing}, so it is not a model that can be ranked.')
+    note(f'Downloading {entry.name} ({repository})')
     try:
-        folder = Path(snapshot_download(repository, allow_patterns=names))
+        # Unlike snapshot_download, this draws bars only on a terminal.
+        files = [hf_hub_download(repository, name) for name in names]
     except Exception as error:
         raise UserError(f'Downloading {repository} failed: {error}') from error
-    if missing := _missing(entry, folder):
-        raise UserError(f'{repository} has no {missing}, so it is not a model that can be ranked.')
-    return folder
+    return Path(files[-1]).parent

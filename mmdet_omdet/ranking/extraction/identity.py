@@ -1,6 +1,7 @@
 """Tell models apart by their content, quickly and without torch."""
 
 import json
+from pathlib import Path
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.ranking.extraction.hub_files import hub_folder, model_files
@@ -15,12 +16,16 @@ def fingerprint(entry: ZooEntry) -> str:
     Its name and the places of its files play no part.
     """
     try:
-        if entry.timm or entry.hf:
-            *settings, weights = model_files(entry, hub_folder(entry))
-        else:
-            config = config_file(entry)
-            settings, weights = with_bases(config) if config else [], checkpoint_file(entry)
+        *settings, weights = source_files(entry)
         digests = [*map(read_digest, settings), file_digest(weights)]
     except OSError as error:
         raise UserError(f'Cannot use {error.filename}: {error.strerror}.') from error
     return text_digest(json.dumps([digests, entry.stride, entry.cfg_options], default=str))
+
+
+def source_files(entry: ZooEntry) -> list[Path]:
+    """The entry's settings or configs, and last its weights."""
+    if entry.timm or entry.hf:
+        return model_files(entry, hub_folder(entry))
+    config = config_file(entry)
+    return [*(with_bases(config) if config else []), checkpoint_file(entry)]

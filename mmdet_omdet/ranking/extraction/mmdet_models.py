@@ -24,10 +24,10 @@ class DetectorParts:
     """What an entry with a checkpoint consists of.
 
     Attributes:
-        config: The entry's ``mmengine.Config``; ``None`` for an OmDet checkpoint.
+        config: The entry's ``mmengine.Config``; ``None`` for a checkpoint that holds its own.
         model: The model's config, with ``backbone`` and perhaps ``neck``.
         state: The weights ``backbone.*`` and ``neck.*`` under mmdet's names.
-        is_whole: Whether the file, as it is, also loads into the head that ``config`` describes.
+        is_whole: Whether it is a detector of mmdet's, whose head also loads from the file as it is.
     """
 
     config: Any
@@ -71,7 +71,7 @@ def read_detector(entry: ZooEntry) -> DetectorParts:
     stored = checkpoint.get('state_dict', checkpoint)
     # Self-supervised files in mmdet's layout have a momentum copy, and a head of another kind.
     is_whole = (
-        config is not None
+        model.get('type') != 'OmDet'
         and any('bbox_head.' in key for key in stored)
         and not any('backbone_k.' in key for key in stored)
     )
@@ -94,9 +94,8 @@ def _stored_model(checkpoint: Mapping[str, Any], path: Path) -> Mapping[str, Any
         raise UserError(f'{path} is not an OmDet checkpoint, so its entry needs a config.')
     if stored.get('format') != 1:
         raise UserError(f'{path} was written by a newer mmdet_omdet. Upgrade this one.')
-    model = {key: stored['model'].get(key) for key in ('backbone', 'neck', 'data_preprocessor')}
-    check_plain_config(model)
-    return model
+    check_plain_config(stored['model'])
+    return stored['model']
 
 
 def build_parts(model: Mapping[str, Any]) -> dict[str, nn.Module]:

@@ -3,19 +3,27 @@
 import csv
 import io
 import json
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
 from mmdet_omdet.ranking.output.report import render_report
 from mmdet_omdet.ranking.result import Ranking
-from mmdet_omdet.weights.atomic import write_text
+from mmdet_omdet.weights.atomic import atomic_path
 
 
 def write_ranking(ranking: Ranking, folder: Path) -> None:
-    """ranking.json comes last, so that whoever waits for it finds the others too."""
-    write_text(folder / 'report.html', _encodable(render_report(ranking)))
-    write_text(folder / 'ranking.csv', _encodable(_csv(ranking)))
-    write_text(folder / 'ranking.json', json.dumps(asdict(ranking), indent=1, allow_nan=False))
+    """Replace the three files of an earlier run only when all the new ones are on the disk."""
+    texts = {
+        # The first in is the last out, so that whoever waits for it finds the others too.
+        'ranking.json': json.dumps(asdict(ranking), indent=1, allow_nan=False),
+        'ranking.csv': _csv(ranking),
+        'report.html': render_report(ranking),
+    }
+    with ExitStack() as files:
+        for name, text in texts.items():
+            # A folder's name need not be valid Unicode.
+            files.enter_context(atomic_path(folder / name)).write_text(text, 'utf-8', 'replace')
 
 
 def _csv(ranking: Ranking) -> str:
@@ -40,8 +48,3 @@ def _csv(ranking: Ranking) -> str:
 def _as_text(name: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     return f"'{name}" if name.lstrip().startswith(('=', '+', '-', '@')) else name
-
-
-def _encodable(text: str) -> str:
-    """A folder's name need not be valid Unicode."""
-    return text.encode(errors='replace').decode()

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from mmdet_omdet.printable import printable
 from mmdet_omdet.ranking.output.cells import counted, interval, number, spread, subsets
 from mmdet_omdet.ranking.result import TITLES, Evaluation, Ranking
 
@@ -19,7 +20,7 @@ def format_ranking(ranking: Ranking) -> str:
     if ranking.finetune:
         closing.append(f'Fine-tune {ranking.finetune.model}: {ranking.finetune.command}')
     parts.append(closing)
-    return '\n\n'.join('\n'.join(map(_printable, lines)) for lines in parts if lines)
+    return '\n\n'.join('\n'.join(map(printable, lines)) for lines in parts if lines)
 
 
 def _models(ranking: Ranking) -> list[str]:
@@ -65,8 +66,3 @@ def _aligned(rows: list[list[str]], text_column: int) -> list[str]:
         )
         for row in rows
     ]
-
-
-def _printable(line: str) -> str:
-    """Names come from files, and must not steer the terminal."""
-    return ''.join(letter if letter.isprintable() else '?' for letter in line)

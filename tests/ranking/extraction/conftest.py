@@ -4,11 +4,6 @@ import pytest
 import torch
 
 
-@pytest.fixture(autouse=True)
-def _own_cache(tmp_path, monkeypatch):
-    monkeypatch.setenv('OMDET_CACHE', str(tmp_path / 'cache'))
-
-
 @pytest.fixture(scope='session')
 def scene():
     """Two small images of different sizes, with boxes for every level and across the borders."""

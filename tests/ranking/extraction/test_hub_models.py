@@ -185,6 +185,13 @@ def test_models_that_cannot_be_ranked_say_why(tmp_path):
         fingerprint(ZooEntry('own', timm='resnet19'))
 
 
+def test_a_first_download_writes_one_line_to_a_log(tmp_path, monkeypatch, capfd):
+    monkeypatch.setattr('huggingface_hub.constants.HF_HUB_CACHE', str(tmp_path))
+    entry = ZooEntry('small', timm='mobilenetv3_large_100.ra_in1k')
+    assert hub_folder(entry) == hub_folder(entry)
+    assert capfd.readouterr().err == f'Downloading small (timm/{entry.timm})\n'
+
+
 @pytest.mark.parametrize(
     ('fault', 'message', 'requests'), [(404, 'answers 404', 3), ('hang', 'cannot be reached', 1)]
 )

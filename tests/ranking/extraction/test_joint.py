@@ -32,9 +32,3 @@ def test_equal_stems_run_once_and_the_features_stay_the_same(scene, tmp_path):
     torch.testing.assert_close(extract_jointly(extractors, *scene.inputs), alone, rtol=0, atol=0)
     assert sorted(ran) == ['first', 'other pixels', 'other stem']
     assert not torch.equal(alone[0], alone[1])
-    assert [one.stem_key == extractors[0].stem_key for one in extractors] == [
-        True,
-        True,
-        False,
-        False,
-    ]

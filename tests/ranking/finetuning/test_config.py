@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from mmdet.registry import DATASETS
 from mmengine import Config
+from support import layouts, runs
 from support.detectors import build_detector, with_checkpoint, zoo_entry
 from support.tiny_zoo import tiny_model, tiny_weights, write_target, write_zoo
 
@@ -51,6 +53,29 @@ def test_an_mmdet_winner_trains_from_its_weights_on_the_targets_classes(tmp_path
     else:
         assert len(tuned['roi_head.bbox_head.fc_cls.bias']) == 4 + 1
         assert not any('mask' in key for key in tuned)
+
+
+def test_a_fine_tuned_winner_names_its_classes_and_is_ranked_again_as_itself(tmp_path):
+    data = layouts.yolo(tmp_path / 'data', classes=('zebra', 'ant'))
+    zoo = write_zoo(tmp_path / 'zoo.yaml', [tiny_model(tmp_path, 'retina')])
+    finetune = rank(data, zoo=zoo, out=tmp_path / 'out').finetune
+    train(finetune.command)
+    tuned = Path(finetune.config).with_suffix('') / 'model.pth'
+    # Output 0 is made to fire alone. Training, validation and detection must agree on its name.
+    content = torch.load(tuned, weights_only=True)
+    content['state_dict']['bbox_head.retina_cls.bias'][:] = torch.tensor([50, -50] * 9)
+    torch.save(content, tuned)
+    assert runs.omdet('test', tuned, '--data', data) == 0
+    assert runs.omdet('detect', tuned, data / 'val', '--out', tmp_path / 'found') == 0
+    found = json.loads((tmp_path / 'found' / 'detections.json').read_bytes())
+    config = Config.fromfile(finetune.config)
+    trained_on = DATASETS.build(config.train_dataloader.dataset).metainfo['classes']
+    assert config.val_evaluator.classes == trained_on
+    assert {detection['label'] for detection in found} == {trained_on[0]}
+
+    write_zoo(zoo, [dict(name='again', checkpoint=str(tuned.parent))])
+    again = rank(write_target(tmp_path / 'other', 4), zoo=zoo, out=tmp_path / 'out').finetune
+    assert len(train(again.command)['bbox_head.retina_cls.bias']) == 9 * 3
 
 
 def test_a_hub_winner_trains_under_the_standard_head(tmp_path):

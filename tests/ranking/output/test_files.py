@@ -55,7 +55,7 @@ def test_a_name_is_no_formula_in_the_csv(tmp_path, name):
 
 
 def test_a_name_cannot_steer_the_terminal():
-    assert '?[2Jname' in format_ranking(make_ranking({'\x1b[2Jname': 0.5}))
+    assert r'\x1b[2Jname' in format_ranking(make_ranking({'\x1b[2Jname': 0.5}))
 
 
 def test_marks_lie_at_their_truth_and_score(tmp_path):

@@ -1,0 +1,40 @@
+"""A disk that fills up, and a user who presses Ctrl-C, in the middle of a file."""
+
+import errno
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+# What is raised, the command's exit status, and what it says.
+FAULTS = [
+    pytest.param(OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)), 1, 'Free some', id='full disk'),
+    pytest.param(KeyboardInterrupt(), 130, 'interrupted', id='Ctrl-C'),
+]
+
+
+@contextmanager
+def failing_write(error, folder, after=0):
+    """Below ``folder``, ``after`` files are written whole. Of each later one, only half is."""
+    written = []
+
+    def halving(write):
+        def replacement(path, content, *arguments, **options):
+            if path.resolve().is_relative_to(folder):
+                if len(written) >= after:
+                    write(path, content[: len(content) // 2], *arguments, **options)
+                    raise error
+                written.append(path)
+            return write(path, content, *arguments, **options)
+
+        return replacement
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ('write_text', 'write_bytes'):
+            patch.setattr(Path, name, halving(getattr(Path, name)))
+        yield
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
