@@ -17,9 +17,9 @@ SMALLER = """
 model.update(
     backbone=dict(depth=18, init_cfg=None, base_channels=8, stem_channels=8, frozen_stages=-1),
     neck=dict(in_channels=[8, 16, 32, 64], out_channels=32),
-    rpn_head=dict(num_proposals=4, proposal_feature_channel=32),
+    rpn_head=dict(num_proposals=10, proposal_feature_channel=32),
 )
-block = dict(feedforward_channels=64, dynamic_channels=8)
+block = dict(feedforward_channels=64, dynamic_channels=8, num_reg_fcs=1)
 model['roi_head'].update(dim=32, num_blocks=2, block=block)
 _base_.train_dataloader.dataset.pipeline[2].scale = (96, 64)
 _base_.val_dataloader.dataset.pipeline[1].scale = (96, 64)

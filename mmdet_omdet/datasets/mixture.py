@@ -55,7 +55,7 @@ class OmDetMixture(ConcatDataset):
 
     def held_out_images(self) -> dict[str, str]:
         """The images that this validation mixture or ``omdet test`` scores, and whose they are."""
-        owners = {}
+        owners: dict[str, str] = {}
         for part in self.datasets:
             records = [part.get_data_info(index)['record'] for index in range(len(part))]
             if part.source.split == 'auto-val':

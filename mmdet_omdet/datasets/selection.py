@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -23,10 +24,10 @@ def read_source(source: Source) -> Split:
     else:
         whole = source.split == 'all' and len(data.splits) == 1
         split = data.read(data.splits[0] if whole else source.split)
-    if named := set(source.classes or ()).union(*source.groups.values()):
-        if unknown := sorted(named - set(split.classes)):
+    if named := list(dict.fromkeys(chain(source.classes or (), *source.groups.values()))):
+        if unknown := sorted(set(named) - set(split.classes)):
             raise UserError(f'{source.path} has no class {unknown}. Check "classes" and "groups".')
-        split = _with_classes(split, sorted(named))
+        split = _with_classes(split, named)
     if source.frequencies is not None:
         wanted = [name for name, rate in split.frequency.items() if rate in source.frequencies]
         split = _with_classes(split, wanted)

@@ -16,7 +16,7 @@ class Source:
         images: The folder of its images, if they are kept elsewhere.
         weight: Its share of a mixture's samples, relative to the other weights.
         phrases: For some class names, what the text tower is told instead; a map or pairs.
-        classes: Use only these classes.
+        classes: Use only these classes, numbered in this order.
         frequencies: Use only the classes of these LVIS frequencies, such as 'cf'.
         groups: Named lists of classes: only these are used, and AP is also given for each list.
         without_coco: Visual Genome's image table. Images that it traces to COCO are left out.

@@ -18,13 +18,14 @@ STORED_TEXT = ('text_encoder.words', 'text_encoder.table')
 def fitting_weights(
     model: nn.Module, weights: Mapping[str, Tensor]
 ) -> tuple[dict[str, Tensor], str]:
-    """Those of ``weights`` that an OmDet can take, under its names, and a report on them."""
+    """Those of ``weights`` that a model can take, under its names, and a report on them."""
     own = model.state_dict()
+    is_omdet = any(name.endswith(STORED_TEXT) for name in own)
     taken, unused = {}, []
     for key, value in weights.items():
         name = key.removeprefix('module.')
         for theirs, ours in FROM_SPARSE_RCNN.items():
-            name = name.replace(theirs, ours)
+            name = name.replace(theirs, ours) if is_omdet else name
         if name in own and (name.endswith(STORED_TEXT) or own[name].shape == value.shape):
             taken[name] = value
         else:

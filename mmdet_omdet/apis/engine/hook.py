@@ -57,10 +57,10 @@ class OmDetHook(Hook):
         """Keep the weights that fit, and say which those are unless all do."""
         model = bare_model(runner)
         weights = checkpoint.get('state_dict', checkpoint)
-        if text_encoder_of(model) is not None:
-            taken, report = fitting_weights(model, weights)
-            if is_main_process() and not len(taken) == len(weights) == len(model.state_dict()):
-                note(f'Tensors from the checkpoint:\n{report}')
+        taken, report = fitting_weights(model, weights)
+        if is_main_process() and not len(taken) == len(weights) == len(model.state_dict()):
+            note(f'Tensors from the checkpoint:\n{report}')
+        if text_encoder_of(model) is not None:  # mmdet's modules convert their own old names.
             checkpoint['state_dict'] = taken
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:

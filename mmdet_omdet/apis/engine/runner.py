@@ -43,6 +43,7 @@ class OmDetRunner(Runner):
     """
 
     model: Any
+    optim_wrapper: Any
     _train_dataloader: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -90,7 +91,7 @@ class OmDetRunner(Runner):
         if total := self.cfg.get('total_batch_size'):
             at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
-        if TorchVersion(torch.__version__) < (2, 5):  # which fuses neither CPU nor channels-last
+        if TorchVersion(torch.__version__) < '2.5':  # which fuses neither CPU nor channels-last
             self.optim_wrapper.get('optimizer', {}).pop('fused', None)
         if self.distributed:
             # The successor of broadcast_buffers does not exist on older torch.
@@ -141,7 +142,7 @@ class OmDetRunner(Runner):
         """Load the weights of a path or URL, on every torch without running code from it."""
         checkpoint = load_checkpoint(fetch(filename))
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        return _load_checkpoint_to_model(bare_model(self), checkpoint)
+        return _load_checkpoint_to_model(bare_model(self), checkpoint, logger=self.logger)
 
     @master_only
     def save_progress(self) -> None:

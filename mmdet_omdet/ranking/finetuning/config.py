@@ -28,7 +28,7 @@ class TrainingData:
 
     Attributes:
         path, images: Absolute, as for ``open_data``.
-        classes: Sorted, since ``OmDetDataset`` numbers them so and the metric must agree.
+        classes: In the order of the detector's outputs.
         scale: The longest and shortest side that images are resized to fit.
         image_count: About how many images an epoch has.
     """
