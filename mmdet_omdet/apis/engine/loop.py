@@ -49,8 +49,6 @@ class ScheduleLoop(EpochBasedTrainLoop):
         validate_first: bool = False,
     ) -> None:
         endless = max_iters is not None or minutes is not None
-        if isinstance(dataloader, dict):
-            dataloader = dataloader | dict(persistent_workers=dataloader.get('num_workers', 0) > 0)
         super().__init__(runner, dataloader, ENDLESS if endless else max_epochs)
         if len(self.dataloader) == 0:
             raise UserError('There are fewer images than one batch needs; lower --batch-size.')

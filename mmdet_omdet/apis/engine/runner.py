@@ -1,6 +1,7 @@
 """mmengine's Runner, quiet, with safe loading, atomic saving, and DDP on a CPU too."""
 
 import logging
+import os
 import time
 import uuid
 import warnings
@@ -16,6 +17,7 @@ from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model, weights_to_cpu
 from torch import nn
 from torch.torch_version import TorchVersion
+from torch.utils.data import DataLoader
 
 from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model
 from mmdet_omdet.datasets.mixture import OmDetMixture
@@ -69,6 +71,14 @@ class OmDetRunner(Runner):
         """Under a new name, or a process's second run would log into the first one's folder."""
         default = dict(type='Visualizer', vis_backends=[])
         return super().build_visualizer(dict(visualizer or default, name=uuid.uuid4().hex))
+
+    @staticmethod
+    def build_dataloader(dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> DataLoader:
+        """With no more workers than cores, which stay alive between epochs."""
+        if isinstance(dataloader, dict):
+            workers = min(dataloader.get('num_workers', 0), os.cpu_count() or 1)
+            dataloader = dict(dataloader, num_workers=workers, persistent_workers=workers > 0)
+        return Runner.build_dataloader(dataloader, *args, **kwargs)
 
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         """Only place the model. DDP comes in ``train``, once it is known what is frozen."""
