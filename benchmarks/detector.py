@@ -144,7 +144,9 @@ def main() -> None:
                 seconds, peak = pool.apply(measure, (case, contender, args.repeats))
                 times.append(seconds)
                 ratio = f'{seconds / times[0]:5.2f}x ours'
-                print(f'{case:14} {contender:17} {seconds:7.3f} s {peak:5.1f} GB {ratio}', flush=True)
+                print(
+                    f'{case:14} {contender:17} {seconds:7.3f} s {peak:5.1f} GB {ratio}', flush=True
+                )
 
 
 if __name__ == '__main__':
