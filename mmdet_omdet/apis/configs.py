@@ -72,8 +72,7 @@ def source_entries(
         if images:
             entry['images'] = str(images[index])
         if phrases:
-            # As pairs: mmengine does not escape the keys of a dict when it writes a config.
-            entry['phrases'] = list(phrases.items())
+            entry['phrases'] = dict(phrases)
         entries.append(entry)
     return entries
 

@@ -56,7 +56,7 @@ def test(
         use_sources(cfg, test=source_entries(data, (), images))
     for dataset in mixtures(cfg):
         dataset.pipeline = stored.pipeline
-        changes = dict(split=split, data_root=data_root, phrases=list((phrases or {}).items()))
+        changes = dict(split=split, data_root=data_root, phrases=phrases)
         dataset.update({key: value for key, value in changes.items() if value})
         if size:
             set_size(dataset.pipeline, size)

@@ -154,7 +154,7 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
         use_sources(cfg, test=entries)
     for dataset in mixtures(cfg):
         if given.phrases and not entries:
-            dataset.phrases = list(given.phrases.items())
+            dataset.phrases = dict(given.phrases)
         if given.seed is not None:
             dataset.seed = given.seed
         if given.data_root:

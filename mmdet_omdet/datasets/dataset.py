@@ -80,9 +80,7 @@ class OmDetDataset(BaseDataset):
         self._entities = PackedList(split.classes if grounding else ())
         self._classes = () if grounding else split.classes
         self._phrases = {
-            name: phrase
-            for name, phrase in dict(self.source.phrases).items()
-            if name in self._classes
+            name: phrase for name, phrase in self.source.phrases.items() if name in self._classes
         }
         self.vocabulary = {name: self._phrases.get(name, name) for name in self._classes}
         facts = dict(

@@ -47,7 +47,7 @@ class OmDetMixture(ConcatDataset):
         ]
         super().__init__(parts)
         classes = tuple(dict.fromkeys(name for part in parts for name in part.vocabulary))
-        described = {name for source in resolved for name in dict(source.phrases)}
+        described = {name for source in resolved for name in source.phrases}
         if not test_mode and (unknown := sorted(described - set(classes))):
             note(f'{len(unknown)} phrases are for no class of this data, such as {unknown[:5]}.')
         sets = {part.name: part.metainfo['sets'][part.name] for part in parts}

@@ -15,7 +15,7 @@ class Source:
             'auto-test', which never overlap.
         images: The folder of its images, if they are kept elsewhere.
         weight: Its share of a mixture's samples, relative to the other weights.
-        phrases: For some class names, what the text tower is told instead; a map or pairs.
+        phrases: For some class names, what the text tower is told instead.
         classes: Use only these classes, numbered in this order.
         frequencies: Use only the classes of these LVIS frequencies, such as 'cf'.
         groups: Named lists of classes: only these are used, and AP is also given for each list.
@@ -28,7 +28,7 @@ class Source:
     split: str = 'auto-train'
     images: str | None = None
     weight: float | None = None
-    phrases: Mapping[str, str] | Sequence[tuple[str, str]] = ()
+    phrases: Mapping[str, str] = field(default_factory=dict)
     classes: Sequence[str] | None = None
     frequencies: str | None = None
     groups: Mapping[str, Sequence[str]] = field(default_factory=dict)

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from mmengine.config import Config
 from support import layouts
 from support.runs import omdet, train, train_arguments
 
@@ -171,3 +172,12 @@ def test_fine_tuning_keeps_the_models_phrases_and_image_size(trained, tmp_path):
     tuned = OmDetInferencer(tmp_path)
     assert tuned.model.roi_head.text_encoder.labels == {'cat': 'a small feline', 'dog': 'dog'}
     assert tuned.pipeline.transforms[0].scale == (96, 96)
+
+
+def test_names_stay_text_in_the_config_that_a_run_writes(tmp_path):
+    name = "men's hat'): __import__('os').abort() #"
+    phrases = layouts.write_file(tmp_path / 'phrases.json', {name: 'a "hat"'})
+    data = layouts.voc(tmp_path / "it's here", (name, 'dog'))
+    train(tmp_path / 'run', data, steps=1, options=['--phrases', phrases])
+    (source,) = Config.fromfile(tmp_path / 'run/omdet_nano.py').train_dataloader.dataset.sources
+    assert source == dict(path=str(data), phrases={name: 'a "hat"'})

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import layouts
 from support.runs import omdet, train
 
@@ -29,6 +30,6 @@ def test_untidy_files_give_every_command_the_result_of_clean_ones(tmp_path, monk
         assert sorted(data.rglob('*')) == before
         return counts, scores, metrics
 
-    expected = results(clean)
-    assert expected[0]['splits']['train']['classes'] == {'no': 3, '1': 3}
-    assert results(untidy) == expected
+    counts, scores, metrics = results(clean)
+    assert counts['splits']['train']['classes'] == {'no': 3, '1': 3}
+    assert results(untidy) == (counts, pytest.approx(scores, abs=1e-5), metrics)

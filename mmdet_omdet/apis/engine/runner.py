@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from mmdet.registry import RUNNERS
+from mmengine.config import Config
 from mmengine.dist import get_world_size, master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
@@ -19,6 +20,7 @@ from torch import nn
 from torch.torch_version import TorchVersion
 from torch.utils.data import DataLoader
 
+from mmdet_omdet.apis.engine.config_text import QuickTextConfig
 from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model
 from mmdet_omdet.datasets.mixture import OmDetMixture
 from mmdet_omdet.datasets.stock import parts_of
@@ -52,6 +54,12 @@ class OmDetRunner(Runner):
         self.started = time.monotonic()
         self.frozen_parts: list[nn.Module] = []
         super().__init__(*args, **kwargs)
+
+    @classmethod
+    def from_cfg(cls, cfg: Config | dict) -> 'OmDetRunner':
+        """Build a runner from a config."""
+        filename = getattr(cfg, 'filename', None)
+        return super().from_cfg(QuickTextConfig(dict(cfg), filename=filename))
 
     def setup_env(self, env_cfg: dict) -> None:
         """As in mmengine, without its warnings about choices that it makes itself."""
