@@ -21,7 +21,7 @@ test: $(VENV)/.dev $(if $(shell command -v micromamba),$(CLASSIC)/.installed)
 		$(BIN)/python -m pytest -n 2 --dist loadfile
 
 benchmark: $(VENV)/.dev
-	$(BIN)/python benchmarks
+	$(BIN)/python benchmarks $(if $(DATA),"$$DATA")
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

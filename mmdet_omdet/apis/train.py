@@ -169,7 +169,7 @@ def _sources(dataset: Any) -> list[dict[str, Any]]:
 
 
 def _train_one(cfg: Config, work_dir: Path, overwrite: bool, started: float) -> dict[str, dict]:
-    cfg.work_dir = str(work_dir)
+    cfg.work_dir, cfg.overwrite = str(work_dir), overwrite
     if cfg.resume and (work_dir / PROGRESS_FILE).exists():
         stored = Checkpoint.read(work_dir / PROGRESS_FILE)
         cfg.model = stored.model

@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 import torch
+from mmdet.registry import RUNNERS
 from mmengine.config import Config
 from support import layouts
 from support.runs import omdet, train, train_arguments
@@ -179,5 +180,8 @@ def test_names_stay_text_in_the_config_that_a_run_writes(tmp_path):
     phrases = layouts.write_file(tmp_path / 'phrases.json', {name: 'a "hat"'})
     data = layouts.voc(tmp_path / "it's here", (name, 'dog'))
     train(tmp_path / 'run', data, steps=1, options=['--phrases', phrases])
-    (source,) = Config.fromfile(tmp_path / 'run/omdet_nano.py').train_dataloader.dataset.sources
+    (written,) = tmp_path.glob('run/*/config.py')
+    (source,) = Config.fromfile(written).train_dataloader.dataset.sources
     assert source == dict(path=str(data), phrases={name: 'a "hat"'})
+    with pytest.raises(UserError, match='holds an earlier run'):
+        RUNNERS.build(Config.fromfile(written)).train()

@@ -88,6 +88,11 @@ class OmDetRunner(Runner):
             dataloader = dict(dataloader, num_workers=workers, persistent_workers=workers > 0)
         return Runner.build_dataloader(dataloader, *args, **kwargs)
 
+    @master_only
+    def dump_config(self) -> None:
+        """Beside the log: in the work dir itself, it could replace the user's own file."""
+        self.cfg.dump(Path(self.log_dir, 'config.py'))
+
     def wrap_model(self, model_wrapper_cfg: dict | None, model: nn.Module) -> nn.Module:
         """Only place the model. DDP comes in ``train``, once it is known what is frozen."""
         if not torch.cuda.is_available():
@@ -100,6 +105,9 @@ class OmDetRunner(Runner):
         super()._init_model_weights()
         progress = Path(self.work_dir, PROGRESS_FILE)
         resuming = self._resume and progress.exists()
+        earlier = progress.exists() or Path(self.work_dir, MODEL_FILE).exists()
+        if earlier and not resuming and not self.cfg.get('overwrite'):  # under mmdet's own script
+            raise UserError(f'{self.work_dir} holds an earlier run. Resume it, or use another.')
         start = str(progress) if resuming else self._load_from
         checkpoint = self.load_checkpoint(start) if start else {}
         if not resuming and self.rank == 0:
