@@ -117,8 +117,11 @@ class OmDetRunner(Runner):
         if total := self.cfg.get('total_batch_size'):
             at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
-        if TorchVersion(torch.__version__) < '2.5':  # which fuses neither CPU nor channels-last
+        if TorchVersion(torch.__version__) < '2.5':
+            # Old torch fuses neither CPU nor channels-last steps, and its oneDNN kernels can loop
+            # forever in the backward pass of a convolution.
             self.optim_wrapper.get('optimizer', {}).pop('fused', None)
+            torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
         if self.distributed:
             # The successor of broadcast_buffers does not exist on older torch.
             warnings.filterwarnings('ignore', '`broadcast_buffers` is deprecated')
