@@ -3,31 +3,11 @@
 from collections import Counter
 from typing import Any
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
+from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
 from mmdet_omdet.ranking.extraction.network import Network
 from mmdet_omdet.ranking.extraction.probe import Probe
-
-
-def is_batch_norm(module: object) -> bool:
-    """Also SyncBatchNorm, and the frozen ones of mmdet, timm and transformers."""
-    return getattr(module, 'running_var', None) is not None
-
-
-def folded(conv: Any, norm: Any = None) -> tuple[Tensor, Tensor]:
-    """Weight and bias of the one convolution that equals ``norm(conv(x))``."""
-    weight = conv.weight.detach()
-    bias = getattr(conv, 'bias', None)
-    bias = weight.new_zeros(len(weight)) if bias is None else bias.detach()
-    if norm is None:
-        return weight, bias
-    # The frozen BatchNorm of transformers has this epsilon, but not as an attribute.
-    scale = (norm.running_var + getattr(norm, 'eps', 1e-5)).rsqrt()
-    shift = torch.zeros_like(scale)
-    if norm.weight is not None:
-        scale, shift = scale * norm.weight.detach(), norm.bias.detach()
-    return weight * scale[:, None, None, None], (bias - norm.running_mean) * scale + shift
 
 
 def fold_batch_norms(network: Network, seen: Probe) -> None:

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.ops.deform_conv import DeformConv
+from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
 from mmdet_omdet.ops.fused_conv import FusedConv, Geometry
-from mmdet_omdet.ranking.extraction.folding import folded, is_batch_norm
 from mmdet_omdet.ranking.extraction.network import is_one_of
 from mmdet_omdet.ranking.extraction.steps import Step
 

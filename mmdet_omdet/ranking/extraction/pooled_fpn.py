@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
 from mmdet_omdet.ops.roi_pool import axis_taps, roi_mean
 from mmdet_omdet.ops.separable_sums import separable_sums
-from mmdet_omdet.ranking.extraction.folding import folded, is_batch_norm
 from mmdet_omdet.ranking.extraction.levels import assign_levels
 from mmdet_omdet.ranking.extraction.network import is_one_of
 
