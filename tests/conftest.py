@@ -9,6 +9,14 @@ settings.register_profile('quick', derandomize=True, deadline=None, max_examples
 settings.load_profile('quick')
 
 
+@pytest.fixture(scope='session', autouse=True)
+def _empty_cache(tmp_path_factory):
+    """What earlier code computed must not answer for today's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv('OMDET_CACHE', str(tmp_path_factory.mktemp('cache')))
+        yield
+
+
 @pytest.fixture(scope='session')
 def shared_data():
     """The folder of real data sets beside the checkout."""

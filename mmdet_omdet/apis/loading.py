@@ -7,15 +7,9 @@ from typing import Any
 from mmengine.config import Config
 from torch import nn
 
-from mmdet_omdet.apis.engine.runner import MODEL_FILE
+from mmdet_omdet.apis.work_dir import model_file
 from mmdet_omdet.models.checkpoint import Checkpoint
 from mmdet_omdet.models.prompt_file import load_prompt
-
-
-def model_file(path: str | Path) -> str:
-    """The checkpoint that a path or URL stands for: of a work dir, its model."""
-    local = Path(path).expanduser()
-    return str(local / MODEL_FILE if local.is_dir() else path)
 
 
 def load_for_inference(

@@ -21,6 +21,7 @@ from mmdet_omdet.apis.configs import (
 from mmdet_omdet.apis.engine.processes import join_processes
 from mmdet_omdet.apis.engine.runner import OmDetRunner
 from mmdet_omdet.apis.loading import load_for_inference
+from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.text_encoder import text_encoder_of
 from mmdet_omdet.weights.atomic import write_text
@@ -72,6 +73,8 @@ def test(
             default_scope='mmdet',
             **{key: cfg[key] for key in keys},
         )
+        with sharing_parsed_data():
+            runner.test_loop  # noqa: B018  (this builds it)
         report = report_of(runner.test())
     if out is not None:
         write_report(report, Path(out))

@@ -21,11 +21,17 @@ from mmdet_omdet.apis.configs import (
     use_sources,
 )
 from mmdet_omdet.apis.engine.processes import join_processes
-from mmdet_omdet.apis.engine.runner import PROGRESS_FILE, OmDetRunner
-from mmdet_omdet.apis.loading import model_file
+from mmdet_omdet.apis.engine.runner import OmDetRunner
 from mmdet_omdet.apis.test import report_of, use_our_runner, write_report
-from mmdet_omdet.apis.work_dir import METRICS_FILE, claimed, default_work_dir
+from mmdet_omdet.apis.work_dir import (
+    METRICS_FILE,
+    PROGRESS_FILE,
+    claimed,
+    default_work_dir,
+    model_file,
+)
 from mmdet_omdet.datasets.catalog import resolve_sources
+from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
 from mmdet_omdet.models.checkpoint import Checkpoint
@@ -76,7 +82,8 @@ def train(config: str | Path, **options: Any) -> Run:
     cfg = load_config(config)
     join_processes(cfg, given.launcher)
     configure(cfg, given)
-    sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
+    with sharing_parsed_data():
+        sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
 
     named = given.work_dir or cfg.get('work_dir')
     shared = [Path(named) if named else default_work_dir(Path(config).stem, cfg.resume)]
@@ -104,7 +111,7 @@ def configure(cfg: Config, given: TrainOptions) -> None:
     base = None
     if start:
         cfg.load_from = model_file(start)
-        base = Checkpoint.parse(load_checkpoint(fetch(cfg.load_from), mmap=True), start)
+        base = _described(fetch(cfg.load_from))
     if base and base.model['type'] == cfg.model.type == 'OmDet':
         cfg.model = base.model
         keep_size(cfg, base.pipeline)
@@ -168,10 +175,17 @@ def _sources(dataset: Any) -> list[dict[str, Any]]:
     return [asdict(source) for source in resolve_sources(**options)]
 
 
+def _described(path: Path) -> Checkpoint | None:
+    """What a checkpoint says of itself. Its weights are left for the runner to read."""
+    return Checkpoint.parse(load_checkpoint(path, mmap=True), path)
+
+
 def _train_one(cfg: Config, work_dir: Path, overwrite: bool, started: float) -> dict[str, dict]:
     cfg.work_dir, cfg.overwrite = str(work_dir), overwrite
     if cfg.resume and (work_dir / PROGRESS_FILE).exists():
-        stored = Checkpoint.read(work_dir / PROGRESS_FILE)
+        stored = _described(work_dir / PROGRESS_FILE)
+        if stored is None:
+            raise UserError(f"{work_dir} holds another program's run. Give another --work-dir.")
         cfg.model = stored.model
         keep_size(cfg, stored.pipeline)
         del stored

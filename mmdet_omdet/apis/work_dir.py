@@ -1,4 +1,4 @@
-"""Choose where a run goes without harming an earlier one."""
+"""The folder of a run: its files, and choosing one without harming an earlier run."""
 
 import itertools
 from collections.abc import Iterator
@@ -8,10 +8,18 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from mmengine.dist import is_main_process
 
-from mmdet_omdet.apis.engine.runner import MODEL_FILE, PROGRESS_FILE
 from mmdet_omdet.errors import UserError
 
+MODEL_FILE = 'model.pth'
+PROGRESS_FILE = 'last.pth'
+PROMPT_FILE = 'prompt.pth'
 METRICS_FILE = 'metrics.json'
+
+
+def model_file(path: str | Path) -> str:
+    """The checkpoint that a path or URL stands for: of a work dir, its model."""
+    local = Path(path).expanduser()
+    return str(local / MODEL_FILE if local.is_dir() else path)
 
 
 def default_work_dir(name: str, resume: bool) -> Path:
@@ -25,9 +33,8 @@ def default_work_dir(name: str, resume: bool) -> Path:
     return latest if resume and latest else folder
 
 
-@contextmanager
-def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
-    """Hold a folder for one run, unless it has a model that the user did not ask to replace."""
+def protect_earlier_run(folder: Path, resume: bool, overwrite: bool) -> None:
+    """Refuse a folder with a model that the user did not ask to continue or replace."""
     model, progress = folder / MODEL_FILE, folder / PROGRESS_FILE
     if resume and model.exists() and not progress.exists():
         raise UserError(f'{folder} has no {PROGRESS_FILE} to resume. Use --from {model} instead.')
@@ -36,6 +43,12 @@ def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
             f'{folder} holds an earlier run. Continue it with --resume, replace it with '
             '--overwrite, or give another --work-dir.'
         )
+
+
+@contextmanager
+def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
+    """Hold a folder for one run. A refusal comes before anything is written into it."""
+    protect_earlier_run(folder, resume, overwrite)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if is_main_process():

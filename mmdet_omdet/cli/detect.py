@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
+from mmdet_omdet.cli.startup import holds_omdet, quick_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,8 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Detect, and say where the results are."""
-    from mmdet_omdet.apis.detect import detect
-    from mmdet_omdet.apis.inferencer import OmDetInferencer
+    with quick_imports(lambda: holds_omdet(args.checkpoint)):
+        from mmdet_omdet.apis.detect import detect
+        from mmdet_omdet.apis.inferencer import OmDetInferencer
 
     rows = detect(
         OmDetInferencer(args.checkpoint, prompt=args.prompt, size=args.size),

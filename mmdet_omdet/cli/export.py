@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
+from mmdet_omdet.cli.startup import holds_omdet, quick_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Export, and say where the files are."""
-    from mmdet_omdet.apis.export import export
-    from mmdet_omdet.apis.inferencer import OmDetInferencer
+    with quick_imports(lambda: holds_omdet(args.checkpoint)):
+        from mmdet_omdet.apis.export import export
+        from mmdet_omdet.apis.inferencer import OmDetInferencer
 
     inferencer = OmDetInferencer(args.checkpoint, 'cpu', args.prompt)
     label_file = export(inferencer, args.out, args.shape, labels_of(args))

@@ -1,6 +1,7 @@
 """The ``omdet`` command: parse, dispatch, and turn a user's mistake into one message."""
 
 import argparse
+import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
@@ -42,6 +43,11 @@ def report_mistakes(job: Callable[[], None]) -> int:
     """Run ``job`` and return an exit status. Only a fault of ours ends in a traceback."""
     try:
         job()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader, such as head, has seen enough. Python would flush once more at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except (UserError, OSError) as error:
         # torch puts a loader worker's whole traceback in front of the message.
         message = str(error).rpartition(f'{UserError.__module__}.UserError: ')[2].strip()

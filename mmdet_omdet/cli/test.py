@@ -4,6 +4,7 @@ import argparse
 
 from mmdet_omdet.cli.figures import print_figures
 from mmdet_omdet.cli.options import add_data, add_model, data_options
+from mmdet_omdet.cli.startup import holds_omdet, keeps_shipped_parts, quick_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Test, and print the figures."""
-    from mmdet_omdet.apis.test import test
+    is_shipped = keeps_shipped_parts(args.config, args.cfg_options)
+    with quick_imports(lambda: is_shipped and holds_omdet(args.checkpoint)):
+        from mmdet_omdet.apis.test import test
 
     own = dict(split=args.split, config=args.config, prompt=args.prompt, out=args.out)
     print_figures(test(args.checkpoint, **own, **data_options(args)))

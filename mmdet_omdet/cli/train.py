@@ -5,6 +5,7 @@ import time
 
 from mmdet_omdet.cli.figures import print_figures
 from mmdet_omdet.cli.options import add_data, data_options, positive
+from mmdet_omdet.cli.startup import keeps_shipped_parts, quick_imports
 
 OWN_OPTIONS = (
     'weights work_dir minutes steps batch_size start tune replay shots seed resume overwrite'
@@ -42,9 +43,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     """Train, and print the figures on held-out images."""
     started = time.monotonic()
-    from mmengine.dist import is_main_process
+    with quick_imports(lambda: keeps_shipped_parts(args.config, args.cfg_options)):
+        from mmengine.dist import is_main_process
 
-    from mmdet_omdet.apis.train import train
+        from mmdet_omdet.apis.train import train
 
     own = {name: getattr(args, name) for name in OWN_OPTIONS.split()}
     finished = train(args.config, started=started, **own, **data_options(args))

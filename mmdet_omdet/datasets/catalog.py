@@ -9,9 +9,9 @@ from typing import Any
 
 import yaml
 
+from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import open_data
 from mmdet_omdet.shipped import SHIPPED
 
 PATH_FIELDS = ('path', 'images', 'without_coco')
@@ -99,7 +99,7 @@ def _named(sources: list[Source]) -> list[Source]:
     seen: Counter[str] = Counter()
     named = []
     for source in sources:
-        name = source.name or open_data(source.path, source.images).name
+        name = source.name or opened(source).name
         seen[name] += 1
         named.append(replace(source, name=name if seen[name] == 1 else f'{name} ({seen[name]})'))
     return named

@@ -8,12 +8,12 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
+from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.packed_list import PackedList
 from mmdet_omdet.datasets.selection import read_source
 from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import open_data
 from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.records import ANY_CLASS, Record
 from mmdet_omdet.progress import note
@@ -44,7 +44,7 @@ class OmDetDataset(BaseDataset):
         **source: Any,
     ) -> None:
         self.source = Source(**source)
-        self.name = self.source.name or open_data(self.source.path, self.source.images).name
+        self.name = self.source.name or opened(self.source).name
         self._held_out = held_out or {}
         steps = [
             dict(type='LoadRecord') if step['type'] == 'LoadImageFromFile' else step

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
+from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import open_data
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
 
 
 def read_source(source: Source) -> Split:
     """The source's split, with only the classes and images that it selects."""
-    data = open_data(source.path, source.images)
+    data = opened(source)
     if source.split == 'auto-train':
         split = data.read_training()
     elif source.split in ('auto-val', 'auto-test'):

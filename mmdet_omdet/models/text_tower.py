@@ -2,7 +2,7 @@
 
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -13,6 +13,7 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import progress
+from mmdet_omdet.weights.tensor_memo import remembered_output
 
 BATCH = 256
 CACHED_PHRASES = 50_000
@@ -41,7 +42,7 @@ class TextTower:
     @property
     def width(self) -> int:
         """The size of a feature."""
-        return self._text_config.hidden_size
+        return int(self._remembered('width', lambda: torch.tensor(self._text_config.hidden_size)))
 
     def phrases(self, phrases: Sequence[str], device: torch.device) -> Tensor:
         """(n, width): each phrase encoded alone."""
@@ -49,7 +50,8 @@ class TextTower:
             self._cache.clear()
         new = [phrase for phrase in dict.fromkeys(phrases) if phrase not in self._cache]
         if new:
-            self._cache.update(zip(new, self._encode(new, device), strict=True))
+            features = self._remembered((new, device.type), lambda: self._encode(new, device))
+            self._cache.update(zip(new, features, strict=True))
         return torch.stack([self._cache[phrase] for phrase in phrases]).to(device)
 
     def tokens(self, caption: str, device: torch.device) -> Tensor:
@@ -58,10 +60,15 @@ class TextTower:
         states = [self._run([window], device).last_hidden_state[0] for window in windows]
         return _standardise(torch.cat(states))
 
+    def _remembered(self, question: object, compute: Callable[[], Tensor]) -> Tensor:
+        """Loading the model is what takes long. After that, the disk's cache would only grow."""
+        is_loaded = '_model' in vars(self)
+        return compute() if is_loaded else remembered_output(self.name, question, compute)
+
     def _encode(self, phrases: list[str], device: torch.device) -> Tensor:
         tokenised = self._windows([phrase.replace('_', ' ') for phrase in phrases])
         windows, owners = tokenised['input_ids'], tokenised['overflow_to_sample_mapping']
-        sums = torch.zeros(len(phrases), self.width)
+        sums = torch.zeros(len(phrases), self._text_config.hidden_size)
         for batch in progress(list(_equally_long(windows)), 'Encoding labels'):
             output = self._run([windows[index] for index in batch], device)
             # Towers trained against images are read where that training read them.

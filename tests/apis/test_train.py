@@ -1,5 +1,6 @@
 import json
 import shutil
+from unittest import mock
 
 import pytest
 import torch
@@ -10,6 +11,7 @@ from support.runs import omdet, train, train_arguments
 
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import source
 from mmdet_omdet.models.checkpoint import Checkpoint
 
 
@@ -181,7 +183,19 @@ def test_names_stay_text_in_the_config_that_a_run_writes(tmp_path):
     data = layouts.voc(tmp_path / "it's here", (name, 'dog'))
     train(tmp_path / 'run', data, steps=1, options=['--phrases', phrases])
     (written,) = tmp_path.glob('run/*/config.py')
-    (source,) = Config.fromfile(written).train_dataloader.dataset.sources
-    assert source == dict(path=str(data), phrases={name: 'a "hat"'})
+    (entry,) = Config.fromfile(written).train_dataloader.dataset.sources
+    assert entry == dict(path=str(data), phrases={name: 'a "hat"'})
     with pytest.raises(UserError, match='holds an earlier run'):
         RUNNERS.build(Config.fromfile(written)).train()
+
+
+def test_a_run_parses_each_split_once_and_reads_its_weights_once(tmp_path, monkeypatch):
+    data = layouts.coco(tmp_path / 'coco', splits=('train2017', 'val2017', 'test2017'))
+    train(tmp_path / 'run', data, steps=1)
+    parse, load = mock.Mock(wraps=source.assemble), mock.Mock(wraps=torch.load)
+    monkeypatch.setattr(source, 'assemble', parse)
+    monkeypatch.setattr(torch, 'load', load)
+    train(tmp_path / 'run', data, steps=2, options=['--resume'])
+    assert parse.call_count == 3
+    reads = [call.kwargs['mmap'] for call in load.call_args_list if 'last.pth' in call.args[0]]
+    assert reads == [True, False]

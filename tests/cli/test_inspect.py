@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -153,3 +154,13 @@ def test_inspect_does_not_import_torch(tmp_path):
         "sys.exit(main(['inspect', sys.argv[1]]) or 'torch' in sys.modules)"
     )
     subprocess.run([sys.executable, '-c', script, layouts.voc(tmp_path / 'data')], check=True)
+
+
+def test_a_reader_that_leaves_early_is_no_error(tmp_path):
+    command = [sys.executable, '-m', 'mmdet_omdet', 'inspect', layouts.voc(tmp_path / 'data')]
+    for unbuffered in ('', '1'):
+        streams = dict(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        settings = os.environ | dict(PYTHONUNBUFFERED=unbuffered)
+        with subprocess.Popen(command, env=settings, **streams) as process:
+            process.stdout.close()
+            assert (process.stderr.read(), process.wait()) == (b'', 141)

@@ -22,7 +22,9 @@ from torch.utils.data import DataLoader
 
 from mmdet_omdet.apis.engine.config_text import QuickTextConfig
 from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model
+from mmdet_omdet.apis.work_dir import MODEL_FILE, PROGRESS_FILE, PROMPT_FILE, protect_earlier_run
 from mmdet_omdet.datasets.mixture import OmDetMixture
+from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.datasets.stock import parts_of
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.prompt_file import save_prompt
@@ -31,10 +33,6 @@ from mmdet_omdet.weights.atomic import atomic_path
 from mmdet_omdet.weights.download import fetch
 from mmdet_omdet.weights.loading import load_checkpoint
 from mmdet_omdet.weights.plain_config import to_plain
-
-MODEL_FILE = 'model.pth'
-PROGRESS_FILE = 'last.pth'
-PROMPT_FILE = 'prompt.pth'
 
 
 @RUNNERS.register_module()
@@ -101,13 +99,14 @@ class OmDetRunner(Runner):
 
     def train(self) -> nn.Module:
         """Prepare the weights, labels and tuning mode, then train."""
-        self._keep_held_out_images_apart()
+        # mmdet's own script comes here without having claimed the folder.
+        protect_earlier_run(Path(self.work_dir), self._resume, self.cfg.get('overwrite', False))
+        with sharing_parsed_data():
+            self._keep_held_out_images_apart()
+            loader = self.train_dataloader
         super()._init_model_weights()
         progress = Path(self.work_dir, PROGRESS_FILE)
         resuming = self._resume and progress.exists()
-        earlier = progress.exists() or Path(self.work_dir, MODEL_FILE).exists()
-        if earlier and not resuming and not self.cfg.get('overwrite'):  # under mmdet's own script
-            raise UserError(f'{self.work_dir} holds an earlier run. Resume it, or use another.')
         start = str(progress) if resuming else self._load_from
         checkpoint = self.load_checkpoint(start) if start else {}
         if not resuming and self.rank == 0:
@@ -115,7 +114,7 @@ class OmDetRunner(Runner):
         adopt_training_labels(self)
         self.frozen_parts = restrict(self.model, self.cfg.get('tune', 'full'))
         if total := self.cfg.get('total_batch_size'):
-            at_once = self.train_dataloader.batch_sampler.batch_size * get_world_size()
+            at_once = loader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
         if TorchVersion(torch.__version__) < '2.5':
             # Old torch fuses neither CPU nor channels-last steps, and its oneDNN kernels can loop

@@ -1,0 +1,50 @@
+"""Import mmdet sooner, for the commands that run a model."""
+
+import gc
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def quick_imports(is_plain_omdet: Callable[[], bool] = bool) -> Iterator[None]:
+    """Surround the imports of a command. A process that has mmdet already is left as it is.
+
+    Args:
+        is_plain_omdet: Whether the job is sure to build neither mmdet's GLIP and Grounding DINO
+            nor mmengine's Adafactor, for which these import transformers if they find it.
+    """
+    if 'mmdet' in sys.modules:
+        yield
+        return
+    # Modules live to the end, so the collector need not walk them: now, later or at exit.
+    gc.disable()
+    hidden = False
+    try:
+        if hidden := 'transformers' not in sys.modules and is_plain_omdet():
+            sys.modules['transformers'] = None  # type: ignore[assignment]
+        yield
+    finally:
+        if hidden:
+            del sys.modules['transformers']
+        gc.freeze()
+        gc.enable()
+
+
+def keeps_shipped_parts(config: str | None, cfg_options: Sequence[str]) -> bool:
+    """Whether neither a config file of the user's nor an option can name a class to build."""
+    is_own = config is not None and Path(config).expanduser().exists()
+    return not is_own and not any('type' in option for option in cfg_options)
+
+
+def holds_omdet(checkpoint: str) -> bool:
+    """Whether a checkpoint is of an OmDet, without reading its weights or importing mmdet."""
+    from mmdet_omdet.apis.work_dir import model_file
+    from mmdet_omdet.weights.loading import load_checkpoint
+
+    content = load_checkpoint(model_file(checkpoint), mmap=True)
+    try:
+        return content['meta']['omdet']['model']['type'] == 'OmDet'
+    except (KeyError, TypeError, IndexError):
+        return False
