@@ -1,5 +1,6 @@
 """What a data set holds, and what is wrong with it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -11,6 +12,7 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource, Record, Split
 from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.box_sizes import size_histogram
+from mmdet_omdet.formats.jpeg import find_damage
 from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
 from mmdet_omdet.weights.digest import read_digest
@@ -37,11 +39,18 @@ class Inspection:
     use: str | None
 
 
-def inspect(source: DataSource) -> Inspection:
-    """Read every split, count what it holds, and gather its problems."""
+def inspect(source: DataSource, decode: bool = False) -> Inspection:
+    """Read every split, count what it holds, and gather its problems.
+
+    Args:
+        decode: Look for damaged pixel data in splits of any size.
+    """
     splits = [source.survey(name) for name in source.splits]
     problems = [*source.notes]
     problems += [f'{split.name}: {problem}' for split in splits for problem in split.problems]
+    for split in splits if decode else ():
+        found = find_damage(list(dict.fromkeys(r.image for r in split.records)), math.inf)
+        problems += [f'{split.name}: {new}' for new in found if new not in split.problems]
     problems += _identical_images(splits)
     use = None
     if not any(split.records for split in splits):

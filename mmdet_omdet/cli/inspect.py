@@ -24,6 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--images', metavar='DIR', help='the images, if they are kept elsewhere')
     parser.add_argument('--json', action='store_true', help='print the counts as JSON')
     parser.add_argument(
+        '--decode', action='store_true', help='look for damage in every JPEG, also of large splits'
+    )
+    parser.add_argument(
         '--out',
         type=Path,
         metavar='DIR',
@@ -37,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
     from mmdet_omdet.formats import open_data
 
     source = open_data(args.path, args.images)
-    result = inspect(source)
+    result = inspect(source, args.decode)
     problems = [printable(problem) for problem in result.problems]
     if args.json:
         splits = {

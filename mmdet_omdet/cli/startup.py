@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from mmdet_omdet.collector import collector_paused
+
 
 @contextmanager
 def quick_imports(is_plain_omdet: Callable[[], bool] = bool) -> Iterator[None]:
@@ -18,18 +20,15 @@ def quick_imports(is_plain_omdet: Callable[[], bool] = bool) -> Iterator[None]:
     if 'mmdet' in sys.modules:
         yield
         return
-    # Modules live to the end, so the collector need not walk them: now, later or at exit.
-    gc.disable()
-    hidden = False
-    try:
+    with collector_paused():
         if hidden := 'transformers' not in sys.modules and is_plain_omdet():
             sys.modules['transformers'] = None  # type: ignore[assignment]
-        yield
-    finally:
-        if hidden:
-            del sys.modules['transformers']
-        gc.freeze()
-        gc.enable()
+        try:
+            yield
+        finally:
+            if hidden:
+                del sys.modules['transformers']
+        gc.freeze()  # Modules live to the end, so no collection need walk them.
 
 
 def keeps_shipped_parts(config: str | None, cfg_options: Sequence[str]) -> bool:

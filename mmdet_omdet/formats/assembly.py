@@ -9,6 +9,7 @@ from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tid
 from mmdet_omdet.formats.frames import reframe
 from mmdet_omdet.formats.image_checks import read_headers
 from mmdet_omdet.formats.image_headers import Header
+from mmdet_omdet.formats.jpeg import find_damage
 from mmdet_omdet.formats.records import Record, Split
 from mmdet_omdet.formats.split_names import differ, is_split_name, role_of
 
@@ -99,6 +100,7 @@ def _check_images(entries: list[ImageEntry], problems: list[str]) -> np.ndarray:
         names = [f'{path} ({reason})' for path, reason in corrupt.items()]
         problems.append(listed('Corrupt or unreadable images, left out', names))
         header_of.update(dict.fromkeys(corrupt, _NO_HEADER))
+    problems += find_damage([path for path in paths if path not in corrupt])
     headers = [header_of[entry.path] if entry.path else _NO_HEADER for entry in entries]
     return np.array([*map(tuple, headers)], np.int64).reshape(-1, 3)
 

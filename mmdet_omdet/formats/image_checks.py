@@ -33,7 +33,7 @@ def read_headers(paths: Sequence[str]) -> list[Header | str]:
 def check_image(path: str) -> Header | str:
     """The plain way: decode it."""
     try:
-        pixels, orientation = decode(Path(path).read_bytes())
+        pixels, orientation, _ = decode(Path(path).read_bytes())
     except DECODING_ERRORS as error:
         return reason_for(error)
     return Header(pixels.shape[1], pixels.shape[0], orientation)

@@ -114,6 +114,11 @@ def split_jpeg(data: bytes, read: Callable[[int, int], bytes]) -> tuple[Header |
     return Header(width, height, orientation or 1), b''.join(tables) if is_single else b''
 
 
+def jpeg_parts(data: bytes) -> tuple[Header | None, bytes]:
+    """``split_jpeg`` of a whole file."""
+    return split_jpeg(data, lambda at, size: data[at : at + size])
+
+
 def split_png(data: bytes) -> tuple[Header, list[memoryview]]:
     """The header, and the parts of the file that hold its pixels.
 

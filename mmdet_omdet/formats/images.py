@@ -12,6 +12,7 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import image_headers as headers
 from mmdet_omdet.formats.deeplesion import window_of
 from mmdet_omdet.formats.folders import IMAGE, list_tree, paths_in
+from mmdet_omdet.formats.jpeg import decode_jpeg, note_damage
 from mmdet_omdet.formats.records import Record
 
 # For each EXIF orientation: whether to transpose, and then whether to flip x and y.
@@ -31,11 +32,13 @@ def load_image(source: Record | str | Path) -> np.ndarray:
     """The image as (H, W, 3) uint8 BGR, turned upright by its EXIF orientation."""
     path, window = (source.image, source.window) if isinstance(source, Record) else (source, None)
     try:
-        pixels, orientation = decode(Path(path).read_bytes())
+        pixels, orientation, is_damaged = decode(Path(path).read_bytes())
     except headers.DECODING_ERRORS as error:
         raise UserError(
             f'Cannot read the image {path}: {headers.reason_for(error)}. Replace or remove it.'
         ) from None
+    if is_damaged:
+        note_damage(str(path))
     if pixels.dtype != np.uint8:
         pixels = _to_8_bits(pixels, window or window_of(Path(path)))
     if pixels.ndim == 2:
@@ -48,16 +51,24 @@ def load_image(source: Record | str | Path) -> np.ndarray:
     return pixels
 
 
-def decode(data: bytes) -> tuple[np.ndarray, int]:
-    """Grey or BGR pixels at their own depth, and the orientation still to be applied."""
-    header = None
+def decode(data: bytes) -> tuple[np.ndarray, int, bool]:
+    """Grey or BGR pixels at their depth, the orientation yet to apply, and whether any is wrong."""
     if data.startswith(headers.PNG_SIGNATURE):
-        header, parts = headers.split_png(data)
-        data = b''.join(parts)
-    elif data.endswith(b'\xff\xd9'):
-        header, _ = headers.split_jpeg(data, lambda at, size: data[at : at + size])
-    if header:
-        return _decode_with_opencv(data), header.orientation
+        png, parts = headers.split_png(data)
+        return _decode_with_opencv(b''.join(parts)), png.orientation, False
+    jpeg, tables = headers.jpeg_parts(data)
+    is_damaged = False
+    if jpeg:
+        is_whole = data.endswith(b'\xff\xd9')
+        pixels, is_damaged = decode_jpeg(data, jpeg, lenient=is_whole and bool(tables))
+        if pixels is None and is_whole:
+            pixels = _decode_with_opencv(data)
+        if pixels is not None:
+            return pixels, jpeg.orientation, is_damaged
+    return *_decode_with_pillow(data), is_damaged
+
+
+def _decode_with_pillow(data: bytes) -> tuple[np.ndarray, int]:
     with headers.open_image(io.BytesIO(data)) as image:
         # Pillow keeps only the high bytes of 16-bit colour, which are all dark in 12-bit data.
         tags = getattr(image, 'tag_v2', {})

@@ -1,12 +1,12 @@
 """A data set that was found on disk, and its splits."""
 
-import gc
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from mmdet_omdet.collector import collector_paused
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Layout
 from mmdet_omdet.formats.assembly import assemble
@@ -37,14 +37,8 @@ class DataSource:
         """Like ``read``, but a split without any usable image is no error."""
         name = self._resolve(split)
         if name not in self._read:
-            # The collector would walk millions of new objects again and again, and free none.
-            collecting = gc.isenabled()
-            gc.disable()
-            try:
+            with collector_paused():
                 self._read[name] = assemble(name, self._layout.splits[name]())
-            finally:
-                if collecting:
-                    gc.enable()
         return self._read[name]
 
     def read(self, split: str) -> Split:
