@@ -8,6 +8,7 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
+from mmdet_omdet.datasets.kept_images import keep_resized
 from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.packed_list import PackedList
 from mmdet_omdet.datasets.selection import read_source
@@ -55,6 +56,8 @@ class OmDetDataset(BaseDataset):
             pipeline=steps, serialize_data=False, test_mode=test_mode, lazy_init=lazy_init
         )
         carry_task(self.pipeline.transforms)
+        if not test_mode:
+            self.pipeline.transforms = keep_resized(self.pipeline.transforms)
 
     def load_data_list(self) -> PackedList:
         """Read the split, and tell the user of its problems."""

@@ -1,16 +1,21 @@
 """Average precision by COCO's rules, or by LVIS's for a federated data set."""
 
-from collections.abc import Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from mmdet_omdet.collector import collector_paused
 from mmdet_omdet.evaluation.results import ImageResult
 from mmdet_omdet.formats.records import ANY_CLASS
+from mmdet_omdet.progress import progress
 
 COCO_LIMIT = 100  # detections per image and class
 LVIS_LIMIT = 300  # detections per image
 OUT_OF_RANGE = -1.0  # an area that makes the evaluator ignore an object without calling it a crowd
+
+Columns = dict[str, np.ndarray]
 
 
 def average_precision(
@@ -42,29 +47,43 @@ def _means(parts: Mapping[str, np.ndarray]) -> dict[str, Any]:
 
 
 def _precision(results: Sequence[ImageResult], class_count: int) -> np.ndarray:
+    """One class at a time: the evaluator needs kilobytes for each box and each pair of an image
+    and a class, which is tens of gigabytes for the whole of LVIS or Objects365."""
+    federated = any(result.record.negatives is not None for result in results)
+    truths, detections = [], []
+    for result in results:
+        judged = _judged(result, federated)
+        boxes, labels = result.boxes[judged], result.labels[judged]
+        detections.append(dict(bbox=boxes, category_id=labels, score=result.scores[judged]))
+        truths.append(_truths(result, np.unique(labels)))
+    pairs = zip(_by_class(truths, class_count), _by_class(detections, class_count), strict=True)
+    limit = LVIS_LIMIT if federated else COCO_LIMIT
+    counted = progress(enumerate(pairs), 'Scoring', total=class_count, unit='class')
+    return np.concatenate([_of_class(label, *pair, limit) for label, pair in counted], 2)
+
+
+def _by_class(images: list[Columns], class_count: int) -> Iterator[Columns]:
+    whole = {key: np.concatenate([image[key] for image in images]) for key in images[0]}
+    counts = [len(image['bbox']) for image in images]
+    whole['image_id'] = np.arange(1, len(images) + 1).repeat(counts)
+    images.clear()
+    order = np.argsort(whole['category_id'], kind='stable')
+    bounds = whole['category_id'][order].searchsorted(np.arange(class_count + 1))
+    for start, end in itertools.pairwise(bounds):
+        yield {key: column[order[start:end]] for key, column in whole.items()}
+
+
+def _of_class(label: int, truths: Columns, detections: Columns, limit: int) -> np.ndarray:
     from faster_coco_eval import COCO, COCOeval_faster
 
-    federated = any(result.record.negatives is not None for result in results)
-    truths: list[dict] = []
-    detections: list[dict] = []
-    for image, result in enumerate(results, 1):
-        judged = _judged(result, federated)
-        boxes, labels = result.boxes[judged].astype(float), result.labels[judged]
-        areas = (boxes[:, 2:] - boxes[:, :2]).prod(1)
-        detections += _annotations(image, boxes, labels, area=areas, score=result.scores[judged])
-        truths += _truths(image, result, np.unique(labels))
-
-    def indexed(annotations: list[dict]) -> COCO:
-        for number, annotation in enumerate(annotations, 1):
-            annotation['id'] = number
-        images = [{'id': image} for image in range(1, len(results) + 1)]
-        categories = [{'id': label} for label in range(class_count)]
-        return COCO(dict(images=images, categories=categories, annotations=annotations))
-
-    evaluator = COCOeval_faster(indexed(truths), indexed(detections), 'bbox')
-    evaluator.params.maxDets = [LVIS_LIMIT if federated else COCO_LIMIT]
-    evaluator.evaluate()
-    evaluator.accumulate()
+    ids = np.union1d(truths['image_id'], detections['image_id']).tolist() or [1]
+    frame = dict(images=[{'id': image} for image in ids], categories=[{'id': label}])
+    with collector_paused():
+        sides = (COCO(frame | dict(annotations=_rows(side))) for side in (truths, detections))
+        evaluator = COCOeval_faster(*sides, 'bbox')
+        evaluator.params.maxDets = [limit]
+        evaluator.evaluate()
+        evaluator.accumulate()
     return evaluator.eval['precision'][..., 0]
 
 
@@ -77,27 +96,29 @@ def _judged(result: ImageResult, federated: bool) -> np.ndarray:
     return order[np.isin(result.labels[order], [*record.labels, *record.negatives])]
 
 
-def _truths(image: int, result: ImageResult, detected: np.ndarray) -> list[dict]:
+def _truths(result: ImageResult, detected: np.ndarray) -> Columns:
     record = result.record
     own = record.labels != ANY_CLASS
     areas = np.where(record.ignored & ~record.crowd, OUT_OF_RANGE, record.areas)
-    truths = _annotations(
-        image, record.boxes[own], record.labels[own], area=areas[own], iscrowd=record.crowd[own]
-    )
     # A region without a class is a crowd of every class. An incompletely labelled class is a
     # crowd over the whole image: its unmatched detections are then neither right nor wrong.
     regions = record.boxes[~own]
     everywhere = np.tile([-1e5, -1e5, 1e5, 1e5], (len(record.not_exhaustive), 1))
-    boxes = np.concatenate([np.tile(regions, (len(detected), 1)), everywhere])
-    labels = np.append(detected.repeat(len(regions)), record.not_exhaustive).astype(int)
-    ones = np.ones(len(boxes), int)
-    return truths + _annotations(image, boxes, labels, area=ones, iscrowd=ones)
+    crowds = np.append(detected.repeat(len(regions)), record.not_exhaustive).astype(int)
+    ones = np.ones(len(crowds), int)
+    return dict(
+        bbox=np.concatenate([record.boxes[own], np.tile(regions, (len(detected), 1)), everywhere]),
+        category_id=np.append(record.labels[own], crowds),
+        area=np.append(areas[own], ones),
+        iscrowd=np.append(record.crowd[own], ones),
+    )
 
 
-def _annotations(
-    image: int, boxes: np.ndarray, labels: np.ndarray, **columns: np.ndarray
-) -> list[dict]:
-    boxes = boxes.astype(float)
-    columns |= dict(bbox=np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]), category_id=labels)
+def _rows(columns: Columns) -> list[dict]:
+    """COCO's annotations, from columns whose boxes are corners."""
+    boxes = columns['bbox'].astype(float)
+    boxes[:, 2:] -= boxes[:, :2]
+    defaults = dict(id=np.arange(1, len(boxes) + 1), area=boxes[:, 2:].prod(1))
+    columns = defaults | columns | dict(bbox=boxes)
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True), image_id=image) for row in rows]
+    return [dict(zip(columns, row, strict=True)) for row in rows]

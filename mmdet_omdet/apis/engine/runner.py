@@ -25,6 +25,7 @@ from mmdet_omdet.apis.engine.hook import adopt_training_labels, bare_model
 from mmdet_omdet.apis.work_dir import MODEL_FILE, PROGRESS_FILE, PROMPT_FILE, protect_earlier_run
 from mmdet_omdet.datasets.mixture import OmDetMixture
 from mmdet_omdet.datasets.opened import sharing_parsed_data
+from mmdet_omdet.datasets.parcel import collate_parcel
 from mmdet_omdet.datasets.stock import parts_of
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.prompt_file import save_prompt
@@ -80,10 +81,13 @@ class OmDetRunner(Runner):
 
     @staticmethod
     def build_dataloader(dataloader: DataLoader | dict, *args: Any, **kwargs: Any) -> DataLoader:
-        """With no more workers than cores, which stay alive between epochs."""
+        """With no more workers than cores, which stay alive and send each batch in one piece."""
         if isinstance(dataloader, dict):
             workers = min(dataloader.get('num_workers', 0), os.cpu_count() or 1)
             dataloader = dict(dataloader, num_workers=workers, persistent_workers=workers > 0)
+            if workers:
+                quick = dict(collate_fn=collate_parcel, pin_memory=torch.cuda.is_available())
+                dataloader = quick | dataloader
         return Runner.build_dataloader(dataloader, *args, **kwargs)
 
     @master_only
