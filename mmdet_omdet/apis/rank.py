@@ -14,7 +14,7 @@ from mmdet_omdet.ranking.finetuning.config import TrainingData, file_name, write
 from mmdet_omdet.ranking.output.files import write_ranking
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.resize import Resize
-from mmdet_omdet.ranking.result import Ranking
+from mmdet_omdet.ranking.result import ORDERS, Ranking
 from mmdet_omdet.ranking.sample import Sample, draw_sample
 from mmdet_omdet.ranking.standings import standings
 from mmdet_omdet.ranking.summary import summarise
@@ -35,6 +35,7 @@ def rank(
     models: Sequence[str] | None = None,
     device: str | None = None,
     truth: str | Path | None = None,
+    order_by: str = ORDERS[0],
     mu: float = 1.0,
     knas: bool = False,
     out: str | Path | None = None,
@@ -48,6 +49,8 @@ def rank(
         raise UserError(f'--max-images is {max_images}; give 1 or more')
     if not (math.isfinite(mu) and mu >= 0):
         raise UserError(f'--mu is {mu}; give a number from 0 up')
+    if order_by not in ORDERS:
+        raise UserError(f'--order-by is {order_by!r}; give {" or ".join(ORDERS)}')
     resize, processes = Resize.parse(image_size), Processes.of_environment()
     whole_zoo = read_zoo(zoo)
     entries = select(whole_zoo, models) if models else whole_zoo
@@ -65,7 +68,7 @@ def rank(
 
     found = survey(entries, sample, processes, device, knas)
     summary = summarise(source.name, source.format, data, sample, resize)
-    ranking = standings(found.assessed, found.skipped, summary, mu)
+    ranking = standings(found.assessed, found.skipped, summary, mu, order_by)
     if truth:
         for model in ranking.models:
             model.truth = true_maps.get(model.name)

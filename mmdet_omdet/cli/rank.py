@@ -38,6 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--truth', metavar='CSV', help='columns model and mAP after fine-tuning, to compare with'
     )
     results.add_argument(
+        '--order-by',
+        default='head_score',
+        metavar='SCORE',
+        help='head_score (default) or det_logme; all scores are shown',
+    )
+    results.add_argument(
         '--mu', type=float, default=1.0, help='the weight of IoU-LogME in Det-LogME (default: 1)'
     )
     results.add_argument('--knas', action='store_true', help='also compute the KNAS baseline')
@@ -59,6 +65,7 @@ def run(args: argparse.Namespace) -> None:
         models=args.models,
         device=args.device,
         truth=args.truth,
+        order_by=args.order_by,
         mu=args.mu,
         knas=args.knas,
         out=args.out,

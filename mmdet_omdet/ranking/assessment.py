@@ -2,8 +2,11 @@
 
 from dataclasses import asdict, dataclass, field
 
+from mmdet_omdet.ranking.points import Points
 from mmdet_omdet.ranking.sample import Sample
 from mmdet_omdet.ranking.scores.fit import score_all
+from mmdet_omdet.ranking.scores.head import head_score
+from mmdet_omdet.ranking.scores.laterals import merge_maps
 from mmdet_omdet.ranking.scores.moments import Moments
 from mmdet_omdet.ranking.scores.objects import in_row_space
 from mmdet_omdet.ranking.scores.sfda import NotApplicable, sfda
@@ -13,6 +16,7 @@ from mmdet_omdet.ranking.store import (
     cache_key,
     features_path,
     read_cached,
+    read_points,
     write_cached,
 )
 
@@ -67,6 +71,9 @@ def assess(fingerprint: str, sample: Sample, with_knas: bool) -> Assessment:
     subsamples, not_applicable = {}, {}
     if len(sample.sizes) > 1:
         subsamples = score_subsamples(reduced, objects, moments, sample.bounds)
+        scores['head_score'], subsamples['head_score'] = _head_score(fingerprint, sample)
+    else:
+        not_applicable['head_score'] = 'The head score holds images out, and there is only one'
     try:
         scores['sfda'] = sfda(features, objects)
     except NotApplicable as reason:
@@ -81,3 +88,10 @@ def assess(fingerprint: str, sample: Sample, with_knas: bool) -> Assessment:
     assessment = Assessment(cost, scores, subsamples, not_applicable)
     write_cached('scores', cache_key(fingerprint, sample.key, with_knas), asdict(assessment))
     return assessment
+
+
+def _head_score(fingerprint: str, sample: Sample) -> tuple[float, list[float]]:
+    shards = [shard for shard in sample.shards if shard.has_points]
+    features = merge_maps(read_points([shard.points_path(fingerprint) for shard in shards]))
+    points = Points.joined([own for shard in shards for own in shard.points()])
+    return head_score(features, points, groups=len(sample.bounds) - 1)

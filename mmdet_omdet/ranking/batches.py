@@ -26,6 +26,7 @@ class Batch:
     images: Tensor
     boxes: list[Tensor]
     sizes: list[tuple[int, int]]
+    points: Tensor | None
 
 
 def padded(size: np.ndarray | tuple[int, int]) -> tuple[int, int]:
@@ -55,6 +56,7 @@ def _pixels(record: Record, size: np.ndarray) -> np.ndarray:
 
 
 def _batches(shard: Shard, images: list[Future[np.ndarray]], most_pixels: int) -> Iterator[Batch]:
+    points = np.stack([own.positions for own in shard.points()]) if shard.has_points else None
     # Padding to a neighbour's size would make an image's features depend on its batch.
     by_shape = defaultdict(list)
     for position, size in enumerate(shard.sizes):
@@ -72,4 +74,6 @@ def _batches(shard: Shard, images: list[Future[np.ndarray]], most_pixels: int) -
                 factors = np.array([w / record.width, h / record.height] * 2, np.float32)
                 boxes.append(torch.from_numpy(record.boxes[~record.ignored] * factors))
                 sizes.append((h, w))
-            yield Batch(positions, torch.from_numpy(canvas).permute(0, 3, 1, 2), boxes, sizes)
+            stacked = torch.from_numpy(canvas).permute(0, 3, 1, 2)
+            own_points = None if points is None else torch.from_numpy(points[positions])
+            yield Batch(positions, stacked, boxes, sizes, own_points)

@@ -1,4 +1,4 @@
-"""Det-LogME (Eq. 7), and how far the ranking by it would move on other images of the same kind.
+"""Det-LogME (Eq. 7), and how far a ranking would move on other images of the same kind.
 
 Each subsample leaves out one group of images, the same for every model. Their spread gives the
 scores' joint sampling error (the grouped jackknife), and rankings are drawn from that.
@@ -42,13 +42,14 @@ def det_logme(u_logme: np.ndarray, iou_logme: np.ndarray, mu: float) -> np.ndarr
 
 
 def confidence(
-    scores: dict[str, np.ndarray], subsamples: dict[str, np.ndarray], mu: float
+    scores: dict[str, np.ndarray], subsamples: dict[str, np.ndarray], mu: float, ordered_by: str
 ) -> Confidence:
     """Draw rankings around the measured one.
 
     Args:
         scores: (models,) values of each score on all images.
         subsamples: (groups, models) values of the same scores without each group.
+        ordered_by: The score by which a model is best.
     """
     groups = len(subsamples['u_logme'])
     rng = np.random.default_rng(0)
@@ -59,7 +60,7 @@ def confidence(
         name: scores[name] + multipliers @ (values - values.mean(axis=0))
         for name, values in subsamples.items()
     }
-    draws['det_logme'] = drawn = det_logme(draws['u_logme'], draws['iou_logme'], mu)
+    draws['det_logme'] = det_logme(draws['u_logme'], draws['iou_logme'], mu)
 
     tail = (1 - LEVEL) / 2
     intervals = {}
@@ -68,10 +69,12 @@ def confidence(
         # Scaling pins the best model to the top of its range, where few draws may reach.
         bounds = [np.minimum(low, scores[name]), np.maximum(high, scores[name])]
         intervals[name] = np.stack(bounds, axis=1)
-    intervals['iou_logme'] = intervals['iou_logme'].clip(0, 1)
+        if name in ('head_score', 'iou_logme'):
+            intervals[name] = intervals[name].clip(0, 1)
 
+    drawn = draws[ordered_by]
     leads = drawn >= drawn.max(axis=1, keepdims=True) - TIE
     chances = (leads / leads.sum(axis=1, keepdims=True)).mean(axis=0)
     likelier = (chances * (chances > chances[:, None])).sum(axis=1)
-    is_winner = scores['det_logme'] >= scores['det_logme'].max() - TIE
+    is_winner = scores[ordered_by] >= scores[ordered_by].max() - TIE
     return Confidence(intervals, chances, contenders=is_winner | (likelier < LEVEL))

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import progress
@@ -18,11 +17,11 @@ from mmdet_omdet.ranking.batches import Batch, decoded, padded
 from mmdet_omdet.ranking.estimate import Estimate
 from mmdet_omdet.ranking.extraction.extractor import Extractor
 from mmdet_omdet.ranking.extraction.identity import source_files
-from mmdet_omdet.ranking.extraction.joint import extract_jointly
+from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.sample import Sample, Shard
-from mmdet_omdet.ranking.store import features_path, write_features
+from mmdet_omdet.ranking.store import features_path, write_features, write_points
 from mmdet_omdet.ranking.zoo import ZooEntry
 
 # The weights of one group. With torch, mmdet and the feature maps, a run stays under 2 GB.
@@ -31,6 +30,9 @@ CPU_GROUP_BYTES = 370e6
 CPU_BATCH_PIXELS = 600_000
 GPU_BATCH_PIXELS_PER_GB = 400_000
 
+# The features of the boxes, and then the values of each map at the points.
+Arrays = Sequence[np.ndarray]
+
 
 @dataclass(eq=False)
 class _Model:
@@ -38,7 +40,14 @@ class _Model:
     extractor: Extractor
 
     def lacks(self, shard: Shard) -> bool:
-        return not features_path(self.fingerprint, shard.key).exists()
+        return not shard.is_stored(self.fingerprint)
+
+    def store(self, shard: Shard, by_image: dict[int, Arrays]) -> None:
+        in_order = (by_image[position] for position in sorted(by_image))
+        features, *maps = map(np.concatenate, zip(*in_order, strict=True))
+        write_features(features_path(self.fingerprint, shard.key), features)
+        if maps:
+            write_points(shard.points_path(self.fingerprint), maps)
 
 
 def store_features(
@@ -80,9 +89,7 @@ class _Run:
             )
         missing = {
             fingerprint: sum(
-                len(shard.records)
-                for shard in self.shards
-                if not features_path(fingerprint, shard.key).exists()
+                len(shard.records) for shard in self.shards if not shard.is_stored(fingerprint)
             )
             for fingerprint in entries
         }
@@ -136,15 +143,15 @@ class _Run:
         shards = [shard for shard in self.shards if needing(shard)]
         start = time.perf_counter()
         for shard, batches in decoded(shards, self.batch_pixels):
-            by_image: dict[_Model, dict[int, np.ndarray]] = {model: {} for model in needing(shard)}
+            by_image: dict[_Model, dict[int, Arrays]] = {model: {} for model in needing(shard)}
             for batch in batches:
                 results = self._forward(list(by_image), batch)
                 by_image = {model: by_image[model] for model in results}
                 ends = np.cumsum([len(boxes) for boxes in batch.boxes])[:-1]
-                for model, features in results.items():
-                    by_image[model].update(
-                        zip(batch.positions, np.split(features, ends), strict=True)
-                    )
+                for model, (features, *maps) in results.items():
+                    parts = [np.split(level, len(batch.positions)) for level in maps]
+                    images = zip(np.split(features, ends), *parts, strict=True)
+                    by_image[model].update(zip(batch.positions, images, strict=True))
                 self.bar.update(len(results) * len(batch.positions))
                 done = [model.fingerprint for model in results]
                 area = float(np.prod(batch.sizes, axis=1).mean()) / self.mean_area
@@ -152,15 +159,14 @@ class _Run:
                 previous, start = start, time.perf_counter()
                 self.estimate.ran(done, len(batch.positions), start - previous, area)
             for model, rows in by_image.items():
-                features = np.concatenate([rows[position] for position in sorted(rows)])
-                write_features(features_path(model.fingerprint, shard.key), features)
+                model.store(shard, rows)
 
-    def _forward(self, models: Sequence[_Model], batch: Batch) -> dict[_Model, np.ndarray]:
+    def _forward(self, models: Sequence[_Model], batch: Batch) -> dict[_Model, Arrays]:
         """The features of those models that give usable ones."""
         extractors = [model.extractor for model in models]
         try:
-            outputs: list[Tensor] = extract_jointly(
-                extractors, batch.images, batch.boxes, batch.sizes
+            outputs = describe_jointly(
+                extractors, batch.images, batch.boxes, batch.sizes, batch.points
             )
         except Exception as error:  # A user's model may raise anything, and the others must go on.
             if len(models) > 1:
@@ -169,10 +175,11 @@ class _Run:
             reason = f'it failed on a {width}x{height} image: {type(error).__name__}: {error}'
             self._fail(models[0].fingerprint, reason)
             return {}
-        results = {}
+        results: dict[_Model, Arrays] = {}
         for model, output in zip(models, outputs, strict=True):
-            if np.isfinite(features := output.cpu().numpy()).all():
-                results[model] = features
+            arrays = [part.cpu().numpy() for part in output]
+            if all(np.isfinite(part).all() for part in arrays):
+                results[model] = arrays
             else:
                 reason = 'its features hold NaN or infinity; its training may have diverged'
                 self._fail(model.fingerprint, reason)

@@ -6,7 +6,11 @@ from mmdet_omdet.ranking.agreement import Agreement
 
 FORMAT_VERSION = 1
 
+# The scores that can order a ranking. The first is the default.
+ORDERS = ('head_score', 'det_logme')
+
 TITLES = {
+    'head_score': 'Head score',
     'det_logme': 'Det-LogME',
     'u_logme': 'U-LogME',
     'iou_logme': 'IoU-LogME',
@@ -26,8 +30,8 @@ class RankedModel:
     """One model of the zoo.
 
     Attributes:
-        rank: From 1, by Det-LogME. Tied models share one.
-        intervals: 95% bounds of the four LogME scores; empty for a target of one image.
+        rank: From 1, by ``Ranking.ordered_by``. Tied models share one.
+        intervals: 95% bounds of the head score and the four LogME scores; empty for one image.
         ablations: The steps from LogME to U-LogME (Tables 4 and 5 of the paper).
         not_applicable: Why a score is absent from ``scores``.
         parameters, gflops: Of backbone and neck, on a typical image of the target.
@@ -109,6 +113,7 @@ class Ranking:
     """The models, best first.
 
     Attributes:
+        ordered_by: The score that gives the ranks, the chances and the leaders.
         leaders: The winner and the models that cannot be told apart from it.
         verdict: What to conclude, in words.
         notes: What limits that conclusion.
@@ -116,6 +121,7 @@ class Ranking:
 
     target: TargetSummary
     mu: float
+    ordered_by: str
     models: list[RankedModel]
     skipped: list[Skipped]
     leaders: list[str]
@@ -129,4 +135,5 @@ class Ranking:
     @property
     def score_names(self) -> list[str]:
         """The scores that at least one model has, in the order in which they are shown."""
-        return [name for name in TITLES if any(name in model.scores for model in self.models)]
+        names = dict.fromkeys([self.ordered_by, *TITLES])
+        return [name for name in names if any(name in model.scores for model in self.models)]

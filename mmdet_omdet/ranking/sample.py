@@ -12,14 +12,17 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.division import has_objects
 from mmdet_omdet.formats.records import Record, Split
 from mmdet_omdet.progress import progress
+from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.scores.objects import Objects
-from mmdet_omdet.ranking.store import cache_key
+from mmdet_omdet.ranking.store import cache_key, features_path, points_path
 from mmdet_omdet.weights.digest import read_digest
 from mmdet_omdet.weights.file_memo import remembered
 
 SHARD_IMAGES = 16
 SUBSAMPLES = 32
+# The head score reads only the first images, which bounds its time, memory and share of the cache.
+HEAD_IMAGES = 512
 
 
 @dataclass(frozen=True)
@@ -29,12 +32,31 @@ class Shard:
     Attributes:
         sizes: (images, 2) width and height after the resize.
         key: A digest of everything but the model that the features depend on.
+        first: The place of its first image in the sample.
     """
 
     records: list[Record]
     sizes: np.ndarray
     object_count: int
     key: str
+    first: int
+
+    @property
+    def has_points(self) -> bool:
+        return self.first < HEAD_IMAGES
+
+    def points(self) -> list[Points]:
+        """Those of each image."""
+        images = enumerate(zip(self.records, self.sizes, strict=True), self.first)
+        return [draw_points(record, size, seed) for seed, (record, size) in images]
+
+    def points_path(self, fingerprint: str) -> Path:
+        return points_path(fingerprint, cache_key(self.key, self.first))
+
+    def is_stored(self, fingerprint: str) -> bool:
+        """Whether the cache has all features of a model for these images."""
+        has_boxes = features_path(fingerprint, self.key).exists()
+        return has_boxes and (not self.has_points or self.points_path(fingerprint).exists())
 
 
 @dataclass(frozen=True)
@@ -96,12 +118,13 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
         counts = np.diff(starts[images.start : images.stop + 1])
         windows = [record.window for record in records[images]]
         key = cache_key(digests[images], windows, sizes[images], counts, own, precision)
-        shards.append(Shard(records[images], sizes[images], len(own), key))
+        shards.append(Shard(records[images], sizes[images], len(own), key, first))
 
     groups = min(SUBSAMPLES, len(records))
     bounds = starts[np.arange(groups + 1) * len(records) // groups].tolist()
     classes = [split.classes[label] for label in np.unique(labels)]
-    key = cache_key([shard.key for shard in shards], objects.labels, bounds)
+    ignored = [record.boxes[record.ignored] for record in records[:HEAD_IMAGES]]
+    key = cache_key([shard.key for shard in shards], objects.labels, bounds, ignored)
     return Sample(shards, objects, classes, sizes, len(usable), bounds, key)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from mmdet_omdet.ranking.assessment import Assessment
 from mmdet_omdet.ranking.confidence import TIE, Confidence, confidence, det_logme
 from mmdet_omdet.ranking.result import RankedModel, Ranking, Skipped, TargetSummary
+from mmdet_omdet.ranking.sample import HEAD_IMAGES
 from mmdet_omdet.ranking.zoo import ZooEntry
 
 ABLATIONS = ('border_norm', 'center_norm', 'joint_coordinates')
@@ -20,20 +21,23 @@ def standings(
     skipped: list[Skipped],
     target: TargetSummary,
     mu: float,
+    order_by: str,
 ) -> Ranking:
-    """Rank by Det-LogME. Tied models keep the zoo's order."""
+    """Rank by ``order_by``, or by Det-LogME where that is absent. Ties keep the zoo's order."""
     assessments = [assessment for _, assessment in assessed]
-    scores = {
+    scores: dict[str, np.ndarray] = {
         name: np.array([assessment.scores[name] for assessment in assessments])
-        for name in ('logme', 'u_logme', 'iou_logme')
+        for name in ('head_score', 'logme', 'u_logme', 'iou_logme')
+        if name in assessments[0].scores
     }
     scores['det_logme'] = combined = det_logme(scores['u_logme'], scores['iou_logme'], mu)
     subsamples = {
         name: np.transpose([assessment.subsamples[name] for assessment in assessments])
         for name in assessments[0].subsamples
     }
-    sure = confidence(scores, subsamples, mu) if subsamples else None
-    ranks = 1 + (combined > combined[:, None] + TIE).sum(axis=1)
+    ordered_by = order_by if order_by in scores else 'det_logme'
+    sure = confidence(scores, subsamples, mu, ordered_by) if subsamples else None
+    ranks = 1 + (scores[ordered_by] > scores[ordered_by][:, None] + TIE).sum(axis=1)
 
     models = [
         _ranked(assessed[index], int(ranks[index]), float(combined[index]), sure, index)
@@ -46,8 +50,8 @@ def standings(
     }
     leaders = [model for model in models if model.name in contenders]
     names = [model.name for model in leaders]
-    verdict = _verdict(models, leaders, target)
-    return Ranking(target, mu, models, skipped, names, verdict, _notes(models, target))
+    verdict = _verdict(models, leaders, target, ordered_by)
+    return Ranking(target, mu, ordered_by, models, skipped, names, verdict, _notes(models, target))
 
 
 def _ranked(
@@ -79,7 +83,9 @@ def _ranked(
     )
 
 
-def _verdict(models: list[RankedModel], leaders: list[RankedModel], target: TargetSummary) -> str:
+def _verdict(
+    models: list[RankedModel], leaders: list[RankedModel], target: TargetSummary, ordered_by: str
+) -> str:
     winner = models[0]
     if len(models) == 1:
         return f'{winner.name} is the only model scored, so there is nothing to compare it with.'
@@ -89,10 +95,11 @@ def _verdict(models: list[RankedModel], leaders: list[RankedModel], target: Targ
         return f'{winner.name} leads clearly ({winner.chance_best:.0%} chance of scoring best).'
     names = ', '.join(model.name for model in leaders[:-1]) + f' and {leaders[-1].name}'
     cheapest = min(leaders, key=lambda model: model.gflops)
-    verdict = f'{names} cannot be told apart on these {target.images} images.'
+    most = HEAD_IMAGES if ordered_by == 'head_score' else target.available_images
+    verdict = f'{names} cannot be told apart on {min(target.images, most)} images.'
     if cheapest.gflops < max(model.gflops for model in leaders):
         verdict += f' The cheapest of them to run is {cheapest.name}.'
-    if target.images < target.available_images:
+    if target.images < min(target.available_images, most):
         verdict += ' A larger --max-images may separate them.'
     return verdict
 

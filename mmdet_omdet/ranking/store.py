@@ -3,12 +3,14 @@
 import hashlib
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mmdet_omdet.ranking.scores.laterals import Blocks
 from mmdet_omdet.version import __version__
 from mmdet_omdet.weights.atomic import atomic_path, write_text
 from mmdet_omdet.weights.cache import cache_dir
@@ -43,12 +45,37 @@ def features_path(fingerprint: str, shard_key: str) -> Path:
     return store_dir() / 'features' / fingerprint[:32] / f'{shard_key[:32]}.npy'
 
 
+def points_path(fingerprint: str, key: str) -> Path:
+    return features_path(fingerprint, key).with_suffix('.npz')
+
+
 def write_features(path: Path, features: np.ndarray) -> None:
+    _write_arrays(path, np.save, features)
+
+
+def write_points(path: Path, maps: Sequence[np.ndarray]) -> None:
+    """Each map's (points, channels) values."""
+    _write_arrays(path, np.savez, *maps)
+
+
+def read_points(paths: Sequence[Path]) -> list[Blocks]:
+    """For each map, a walk over its values in these files."""
+
+    def blocks(name: str) -> Iterator[np.ndarray]:
+        for path in paths:
+            with np.load(path) as maps:
+                yield maps[name]
+
+    with np.load(paths[0]) as first:
+        return [partial(blocks, name) for name in first.files]
+
+
+def _write_arrays(path: Path, save: Callable[..., None], *arrays: np.ndarray) -> None:
     # Writing to a file itself, numpy reports a full disk only as a count of items.
     content = io.BytesIO()
-    np.save(content, features)
-    with atomic_path(path) as partial:
-        partial.write_bytes(content.getbuffer())
+    save(content, *arrays)
+    with atomic_path(path) as unfinished:
+        unfinished.write_bytes(content.getbuffer())
 
 
 class StoredFeatures:

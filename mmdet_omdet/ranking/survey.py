@@ -10,7 +10,7 @@ from mmdet_omdet.ranking.extraction.identity import fingerprint
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.result import Skipped
 from mmdet_omdet.ranking.sample import Sample
-from mmdet_omdet.ranking.store import features_path, store_dir
+from mmdet_omdet.ranking.store import store_dir
 from mmdet_omdet.ranking.zoo import ZooEntry
 
 
@@ -76,8 +76,8 @@ def _identify(
 
 
 def _check_shared_cache(models: list[str], sample: Sample, processes: Processes) -> None:
-    paths = (features_path(key, shard.key) for key in models for shard in sample.shards)
-    if processes.count > 1 and not all(path.exists() for path in paths):
+    stored = (shard.is_stored(key) for key in models for shard in sample.shards)
+    if processes.count > 1 and not all(stored):
         raise UserError(
             f'the features of the other processes are not in {store_dir()}; '
             'set OMDET_CACHE to a folder that all machines share'

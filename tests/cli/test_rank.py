@@ -19,10 +19,17 @@ from support.tiny_zoo import edit_labels, tiny_model, tiny_weights, write_target
 from mmdet_omdet.cli.main import main
 from mmdet_omdet.formats import load_image, open_data
 from mmdet_omdet.ranking import features, iou_logme, logme, u_logme
+from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
+from mmdet_omdet.ranking.points import Points, draw_points
+from mmdet_omdet.ranking.resize import Resize
+from mmdet_omdet.ranking.sample import draw_sample
+from mmdet_omdet.ranking.scores.head import head_score
+from mmdet_omdet.ranking.scores.laterals import merge_maps
 from mmdet_omdet.ranking.zoo import read_zoo
 
 TOOL = Path(__file__).parents[2] / 'tools' / 'rank_zoo.py'
+ALWAYS = {'head_score', 'logme', 'u_logme', 'iou_logme', 'det_logme'}
 
 
 class Project:
@@ -36,14 +43,14 @@ class Project:
         monkeypatch.chdir(folder)
         monkeypatch.setenv('OMDET_CACHE', str(folder / 'cache'))
         monkeypatch.setenv('OMDET_PRECISION', 'float32')
-        extract = features.extract_jointly
+        extract = features.describe_jointly
 
         def counting(extractors, images, *rest):
             self.on_batch(extractors)
             self.extracted += len(extractors) * len(images)
             return extract(extractors, images, *rest)
 
-        monkeypatch.setattr(features, 'extract_jointly', counting)
+        monkeypatch.setattr(features, 'describe_jointly', counting)
 
     def arguments(self, *more):
         zoo = write_zoo(self.folder / 'zoo.yaml', self.entries)
@@ -106,6 +113,52 @@ def test_scores_are_those_of_each_image_run_alone(project, monkeypatch):
             assert found[entry.name, name] == pytest.approx(value, abs=1e-4), name
 
 
+@pytest.mark.parametrize('most', [16, 512])
+def test_the_head_score_is_that_of_the_first_images_each_run_alone(project, monkeypatch, most):
+    monkeypatch.setattr('mmdet_omdet.ranking.sample.HEAD_IMAGES', most)
+    monkeypatch.setattr('mmdet_omdet.ranking.sample.SUBSAMPLES', 4)
+    found = scores(project.rank())
+    extractor, points, values = load_extractor(read_zoo('zoo.yaml')[1], 'cpu'), [], []
+    shards = draw_sample(open_data(project.data).read('train'), Resize()).shards
+    for seed, record in enumerate([one for shard in shards for one in shard.records][:most]):
+        size = np.array([record.width, record.height])
+        points.append(draw_points(record, size, seed))
+        pixels = torch.from_numpy(load_image(record)).permute(2, 0, 1)[None]
+        pixels = torch.nn.functional.pad(pixels, (0, -size[0] % 32, 0, -size[1] % 32))
+        inputs = pixels, [torch.from_numpy(record.boxes)], [(record.height, record.width)]
+        positions = torch.from_numpy(points[-1].positions)[None]
+        values.append(describe_jointly([extractor], *inputs, positions)[0][1:])
+    maps = [lambda own=own: map(np.asarray, own) for own in zip(*values, strict=True)]
+    expected, _ = head_score(merge_maps(maps), Points.joined(points), 4)
+    assert found['retina', 'head_score'] == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_order_is_named_everywhere_and_can_be_the_papers(project):
+    for options, name, title in [
+        ([], 'head_score', 'Head score'),
+        (['--order-by', 'det_logme'], 'det_logme', 'Det-LogME'),
+        (['--max-images', 1], 'det_logme', 'Det-LogME'),
+    ]:
+        ranking = project.rank(*options)
+        first, second = (model['scores'][name] for model in ranking['models'])
+        assert ranking['ordered_by'] == name and first >= second
+        assert f'Ordered by: {title}' in project.printed.out
+        assert f'Ordered by: <strong>{title}' in Path('out/report.html').read_text()
+        assert Path('out/ranking.csv').read_text().endswith(f',{name}\n')
+    assert 'holds images out' in ranking['models'][0]['not_applicable']['head_score']
+
+
+def test_the_head_score_does_not_depend_on_the_zoo_but_on_ignored_regions(project):
+    def add_crowd(annotations):
+        annotations.append(annotations[0] | dict(id=999, bbox=[0, 0, 96, 64], iscrowd=1))
+
+    alone = scores(project.rank('--models', 'retina'))['retina', 'head_score']
+    assert scores(project.rank())['retina', 'head_score'] == alone
+    edit_labels(project.data, add_crowd)
+    assert scores(project.rank())['retina', 'head_score'] != alone
+    assert project.extracted == 0
+
+
 def test_results_are_printed_and_written_under_the_targets_name(project):
     before = sorted(project.data.rglob('*'))
     write_zoo(project.folder / 'zoo.yaml', project.entries)
@@ -119,8 +172,8 @@ def test_results_are_printed_and_written_under_the_targets_name(project):
         *('ranking.json', 'ranking.csv', 'report.html', f'finetune_{winner["name"]}.py')
     }
     assert [model['rank'] for model in ranking['models']] == [1, 2]
-    assert set(winner['scores']) == {'logme', 'u_logme', 'iou_logme', 'det_logme', 'sfda', 'knas'}
-    tau = ranking['evaluation']['rankings']['det_logme']['tau']['value']
+    assert set(winner['scores']) == {*ALWAYS, 'sfda', 'knas'}
+    tau = ranking['evaluation']['rankings']['head_score']['tau']['value']
     assert tau == (1 if winner['name'] == 'retina' else -1)
     printed = project.capsys.readouterr().out
     assert f'{winner["scores"]["u_logme"]:.4f}' in printed
@@ -301,7 +354,7 @@ def test_named_targets_are_ranked_as_downloaded(project, layout):
 def test_a_single_class_has_every_score_but_sfda(project):
     layouts.crowdhuman(project.folder / 'data' / 'crowdhuman')
     for model in project.rank('--target', 'crowdhuman')['models']:
-        assert set(model['scores']) == {'logme', 'u_logme', 'iou_logme', 'det_logme'}
+        assert set(model['scores']) == ALWAYS
         assert 'only one' in model['not_applicable']['sfda']
 
 
@@ -311,6 +364,7 @@ def test_a_single_class_has_every_score_but_sfda(project):
         (['--models', 'retna'], "Did you mean 'retina'"),
         (['--max-images', 0], '--max-images is 0'),
         (['--mu', 'nan'], '--mu is nan'),
+        (['--order-by', 'size'], 'give head_score or det_logme'),
         (['--image-size', 'big'], 'like 640 or 1333x800'),
         (['--split', 'tset'], 'Its splits are'),
         (['--device', 'abacus'], "device 'abacus'"),
@@ -344,6 +398,7 @@ def test_hub_models_are_ranked_on_real_images(project, shared_data):
     # Any ImageNet backbone tells the three kinds of blood cell apart.
     assert all(model['scores']['sfda'] > 0.9 for model in ranking['models'])
     assert all(model['scores']['iou_logme'] > 0 for model in ranking['models'])
+    assert all(model['scores']['head_score'] > 0.3 for model in ranking['models'])
 
 
 def test_the_manuals_commands_rank_and_fine_tune(project):

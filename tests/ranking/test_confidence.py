@@ -14,7 +14,7 @@ def confidence_of_means(samples):
     mean = samples.mean(axis=0)
     left_out = (samples.sum(axis=0) - samples) / (len(samples) - 1)
     scores = {'u_logme': mean, 'iou_logme': mean, 'det_logme': det_logme(mean, mean, 1)}
-    return confidence(scores, {'u_logme': left_out, 'iou_logme': left_out}, 1)
+    return confidence(scores, {'u_logme': left_out, 'iou_logme': left_out}, 1, 'det_logme')
 
 
 def test_det_logme_adds_both_scores_scaled_over_the_zoo():
@@ -50,6 +50,16 @@ def test_tied_models_share_the_chance_of_being_best():
     assert result.contenders.tolist() == [True, True, False]
 
 
+def test_the_chances_are_those_of_the_score_that_orders():
+    images = np.random.default_rng(0).normal(0, 0.001, size=(20, 1))
+    scores = dict.fromkeys(['u_logme', 'iou_logme'], np.array([0.1, 0.2]))
+    scores['head_score'] = np.array([0.2, 0.1])
+    parts = {name: values + images for name, values in scores.items()}
+    scores['det_logme'] = np.array([0, 2])
+    assert confidence(scores, parts, 1, 'head_score').chance_best.tolist() == [1, 0]
+    assert confidence(scores, parts, 1, 'det_logme').contenders.tolist() == [False, True]
+
+
 def test_intervals_cover_the_mean_score_of_fresh_samples():
     names = ['logme', 'u_logme', 'iou_logme']
     values, intervals = [], []
@@ -60,7 +70,7 @@ def test_intervals_cover_the_mean_score_of_fresh_samples():
         scores = {k: np.array([v]) for k, v in score_all(features, objects, moments).items()}
         parts = score_subsamples(features, objects, moments, range(0, 201, 20))
         parts = {name: np.array(part)[:, None] for name, part in parts.items()}
-        result = confidence({**scores, 'det_logme': np.array([2])}, parts, 1)
+        result = confidence({**scores, 'det_logme': np.array([2])}, parts, 1, 'det_logme')
         values.append([scores[name][0] for name in names])
         intervals.append([result.intervals[name][0] for name in names])
     low, high = np.moveaxis(intervals, -1, 0)

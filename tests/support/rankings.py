@@ -8,7 +8,16 @@ from mmdet_omdet.ranking.standings import ABLATIONS, standings
 from mmdet_omdet.ranking.zoo import ZooEntry
 
 
-def make_ranking(qualities, noise=1e-3, target='target', skipped=(), mu=1.0, images=10):
+def make_ranking(
+    qualities,
+    noise=1e-3,
+    target='target',
+    skipped=(),
+    mu=1.0,
+    images=10,
+    order_by='head_score',
+    head_of=float,
+):
     """Each score of a model, given by name or ``ZooEntry``, is its quality in 0..1."""
     assessed = []
     for index, (entry, quality) in enumerate(qualities.items()):
@@ -16,6 +25,9 @@ def make_ranking(qualities, noise=1e-3, target='target', skipped=(), mu=1.0, ima
         errors = np.random.default_rng(round(quality * 1e6)).normal(0, noise, images)
         scores = dict.fromkeys((*names, *ABLATIONS), quality)
         subsamples = dict.fromkeys(names, (quality + errors).tolist()) if images > 1 else {}
+        if images > 1:
+            scores['head_score'] = head_of(quality)
+            subsamples['head_score'] = (head_of(quality) + errors).tolist()
         cost = Cost(8, 10**6 * (index + 1), 10.0 * (index + 1))
         entry = ZooEntry(entry) if isinstance(entry, str) else entry
         assessed.append((entry, Assessment(cost, scores, subsamples)))
@@ -23,4 +35,4 @@ def make_ranking(qualities, noise=1e-3, target='target', skipped=(), mu=1.0, ima
     summary = TargetSummary(
         target, 'COCO', 'train', images, 99, 50, '64x64', (64, 64), {target: 50}, sizes, [target]
     )
-    return standings(assessed, list(skipped), summary, mu)
+    return standings(assessed, list(skipped), summary, mu, order_by)

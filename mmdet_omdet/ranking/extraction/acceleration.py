@@ -1,6 +1,6 @@
 """Turn a plain network into an extractor that gives the same features sooner."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,15 +11,17 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.ops.roi_pool import roi_mean
 from mmdet_omdet.ranking.extraction import fused_resnet
 from mmdet_omdet.ranking.extraction.early_exit import EarlyExit
-from mmdet_omdet.ranking.extraction.extractor import Extractor
+from mmdet_omdet.ranking.extraction.extractor import Extractor, Pool, Read
 from mmdet_omdet.ranking.extraction.folding import fold_batch_norms
 from mmdet_omdet.ranking.extraction.levels import assign_levels
 from mmdet_omdet.ranking.extraction.network import Network, as_maps
 from mmdet_omdet.ranking.extraction.pooled_fpn import PooledFPN, is_linear_fpn
 from mmdet_omdet.ranking.extraction.probe import Probe, probe
+from mmdet_omdet.ranking.extraction.sources import Source, find_source, nearest_level
 from mmdet_omdet.ranking.extraction.steps import Step
 
 _DEFAULT_STRIDE = 16
+_HEAD_STRIDES = (8, 16, 32)
 
 
 @torch.no_grad()
@@ -34,39 +36,50 @@ def accelerate(
     used = _used_levels(network, seen, strides, stride)
     parameter_count, flops_per_pixel = seen.parameter_count, seen.flops_per_pixel
 
-    pool: Callable[[list[Tensor], Tensor, Tensor], Tensor] = partial(_pool, strides[used])
-    # A GPU computes the whole pyramid sooner than it launches the many small kernels instead.
-    is_pooled = device.type == 'cpu' and stride is None and is_linear_fpn(network.neck)
-    if is_pooled:
-        pool = PooledFPN(network.neck, strides[used])
-    neck = None if is_pooled else network.neck
-    taken = slice(None) if is_pooled else used
-
     backbone: Any = network.backbone
-    if fused_resnet.is_plain_resnet(backbone):
-        stages = sorted(backbone.out_indices)
-        if neck is None:
-            stages, taken = stages[taken], slice(None)
-        steps = fused_resnet.resnet_steps(backbone, stages[-1] + 1, device, dtype)
-        steps.append(Step(partial(_select, stages)))
-    else:
-        tap = _producer(seen, seen.maps[used.start]) if network.neck is None else None
+    is_fused = fused_resnet.is_plain_resnet(backbone)
+    if not is_fused:
         fold_batch_norms(network, seen)
-        if (
-            len(strides[used]) == 1 < len(strides)
-            and tap is not None
-            and tap in set(backbone.modules())
-        ):
-            backbone, taken = EarlyExit(backbone, [tap]), slice(None)
-        steps = [Step(partial(_first, _for_inference(backbone, device, dtype)))]
-    if neck is not None:
-        neck = _for_inference(neck, device, dtype)
-    steps.append(Step(partial(_finish, neck, taken)))
+    sources = _head_sources(network, seen, strides, used if stride else None)
+    taps = [source.origin for source in sources if isinstance(source.origin, nn.Module)]
+    # The last step has the outputs and then the inner maps, and gives those of ``used`` first.
+    origins = [*range(len(strides)), *taps]
+    read_from = [origins.index(source.origin) for source in sources]
+    taken: list[int] | None = [*range(len(strides))[used], *read_from]
+
+    neck = network.neck
+    pool: Pool = partial(_pool, strides[used])
+    read: Read = partial(_read, [source.stride for source in sources])
+    # A GPU computes the whole pyramid sooner than it launches the many small kernels instead.
+    if device.type == 'cpu' and not stride and is_linear_fpn(neck) and max(read_from) < used.stop:
+        pool = pooled = PooledFPN(neck, strides[used])
+        read, neck, taken = partial(pooled.read, read_from), None, None
+
+    # Without points to read, a backbone may stop at the one map that describes the boxes.
+    stops_early = network.neck is None and len(strides[used]) == 1 < len(strides)
+    short_steps = None
+    if is_fused:
+        layers = [getattr(backbone, name) for name in backbone.res_layers]
+        stages = [*sorted(backbone.out_indices), *map(layers.index, taps)]
+        body = fused_resnet.resnet_steps(backbone, max(stages) + 1, device, dtype)
+        steps = [*body, Step(partial(_select, stages))]
+        if stops_early:
+            short_steps = [*body[: stages[used.start] + 1], Step(partial(_select, [-1]))]
+    else:
+        backbone = _for_inference(backbone, device, dtype)
+        steps = [Step(partial(_first, EarlyExit(backbone, [backbone, *taps])))]
+        if stops_early and (tap := _producer(seen, seen.maps[used.start])) in backbone.modules():
+            short_steps = [Step(partial(_first, EarlyExit(backbone, [tap])))]
+    if taken is not None:
+        neck = None if neck is None else _for_inference(neck, device, dtype)
+        steps.append(Step(partial(_finish, neck, len(taps), taken)))
 
     return Extractor(
         normalisation=network.normalisation,
-        steps=steps,
+        steps=short_steps or steps,
+        point_steps=short_steps if short_steps and stride else steps,
         pool=pool,
+        read=read,
         device=device,
         dtype=dtype,
         channels=seen.maps[used.start].shape[1],
@@ -74,6 +87,19 @@ def accelerate(
         parameter_count=parameter_count,
         flops_per_pixel=flops_per_pixel,
     )
+
+
+def _head_sources(
+    network: Network, seen: Probe, strides: list[int], only: slice | None
+) -> list[Source]:
+    """The different maps that the head score reads."""
+    if only:
+        return [find_source(seen, strides, strides[only.start], ())]
+    backbone: Any = network.backbone
+    among = set(backbone.modules())
+    if fused_resnet.is_plain_resnet(backbone):  # Its steps give nothing but the stages.
+        among = {getattr(backbone, name) for name in backbone.res_layers}
+    return list(dict.fromkeys(find_source(seen, strides, one, among) for one in _HEAD_STRIDES))
 
 
 def _used_levels(network: Network, seen: Probe, strides: list[int], stride: int | None) -> slice:
@@ -87,8 +113,7 @@ def _used_levels(network: Network, seen: Probe, strides: list[int], stride: int 
         return slice(0, len(neck.lateral_convs) if is_subsampled else len(strides))
     if stride is not None and stride not in strides:
         raise UserError(f'It has no map of stride {stride}. Choose from {sorted(set(strides))}.')
-    wanted = stride or _DEFAULT_STRIDE
-    nearest = min(reversed(range(len(strides))), key=lambda index: abs(strides[index] - wanted))
+    nearest = nearest_level(strides, stride or _DEFAULT_STRIDE)
     return slice(nearest, nearest + 1)
 
 
@@ -114,13 +139,29 @@ def _select(indices: Sequence[int], maps: list[Tensor]) -> list[Tensor]:
     return [maps[index] for index in indices]
 
 
-def _first(backbone: nn.Module, maps: list[Tensor]) -> list[Tensor]:
-    return as_maps(backbone(maps[0]))
+def _first(backbone: EarlyExit, maps: list[Tensor]) -> list[Tensor]:
+    return [level for output in backbone(maps[0]) for level in as_maps(output)]
 
 
-def _finish(neck: nn.Module | None, taken: slice, maps: list[Tensor]) -> list[Tensor]:
-    return (maps if neck is None else as_maps(neck(maps)))[taken]
+def _finish(
+    neck: nn.Module | None, inner: int, taken: list[int], maps: list[Tensor]
+) -> list[Tensor]:
+    """The last ``inner`` maps go past the neck."""
+    count = len(maps) - inner
+    outputs = maps[:count] if neck is None else as_maps(neck(maps[:count]))
+    return _select(taken, [*outputs, *maps[count:]])
 
 
 def _pool(strides: Sequence[int], maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
-    return roi_mean(maps, strides, boxes, image_index, assign_levels(boxes, strides))
+    levels = assign_levels(boxes, strides)
+    return roi_mean(maps[: len(strides)], strides, boxes, image_index, levels)
+
+
+def _read(
+    strides: Sequence[int], maps: list[Tensor], points: Tensor, image_index: Tensor
+) -> list[Tensor]:
+    boxes, levels = points.repeat(1, 2), torch.zeros_like(image_index)
+    return [
+        roi_mean([level], [stride], boxes, image_index, levels, size=1, sampling_ratio=1)
+        for level, stride in zip(maps[-len(strides) :], strides, strict=True)
+    ]

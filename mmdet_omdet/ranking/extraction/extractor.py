@@ -9,20 +9,28 @@ from torch import Tensor
 from mmdet_omdet.ranking.extraction.normalisation import Normalisation, Sizes
 from mmdet_omdet.ranking.extraction.steps import Step
 
+Pool = Callable[[list[Tensor], Tensor, Tensor], Tensor]
+Read = Callable[[list[Tensor], Tensor, Tensor], list[Tensor]]
+
 
 @dataclass(eq=False)
 class Extractor:
     """Pixels and boxes in, one feature vector per box out.
 
     Attributes:
+        point_steps: As ``steps``, but they also give the maps that the head score reads.
         pool: From the last step's maps, the boxes and their image indices to the features.
+        read: From the last point step's maps, the points and their image indices to the value of
+            each of those maps at the points.
         strides: Those of the maps that features are taken from.
         parameter_count: Of the whole backbone and neck, like ``gflops``.
     """
 
     normalisation: Normalisation
     steps: list[Step]
-    pool: Callable[[list[Tensor], Tensor, Tensor], Tensor]
+    point_steps: list[Step]
+    pool: Pool
+    read: Read
     device: torch.device
     dtype: torch.dtype
     channels: int
@@ -61,6 +69,14 @@ class Extractor:
         image_index = torch.repeat_interleave(torch.tensor([len(own) for own in boxes]))
         corners = torch.cat(list(boxes)).to(self.device, torch.float32)
         return self.pool(maps, corners, image_index.to(self.device))
+
+    @torch.no_grad()
+    def describe_points(self, maps: list[Tensor], points: Tensor) -> list[Tensor]:
+        """(B * n, channels) of each map, from the last point step's output and (B, n, 2) x, y."""
+        count, each, _ = points.shape
+        image_index = torch.arange(count * each, device=self.device) // each
+        positions = points.flatten(0, 1).float().to(self.device, non_blocking=True)
+        return self.read(maps, positions, image_index)
 
     def gflops(self, height: int, width: int) -> float:
         """The cost of the model as published, at two operations per multiply-add."""

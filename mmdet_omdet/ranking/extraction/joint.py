@@ -11,6 +11,7 @@ from torch import Tensor
 
 from mmdet_omdet.ranking.extraction.extractor import Extractor
 from mmdet_omdet.ranking.extraction.normalisation import Sizes
+from mmdet_omdet.ranking.extraction.steps import Step
 
 
 def extract_jointly(
@@ -20,16 +21,31 @@ def extract_jointly(
     sizes: Sizes | None = None,
 ) -> list[Tensor]:
     """``[extractor(images, boxes, sizes) for extractor in extractors]``, with less work."""
-    features: dict[Extractor, Tensor] = {}
+    return [features for features, *_ in describe_jointly(extractors, images, boxes, sizes, None)]
+
+
+def describe_jointly(
+    extractors: Sequence[Extractor],
+    images: Tensor,
+    boxes: Sequence[Tensor],
+    sizes: Sizes | None,
+    points: Tensor | None,
+) -> list[list[Tensor]]:
+    """For each extractor the boxes' features and, from the same pass, its maps at the points."""
+    features: dict[Extractor, list[Tensor]] = {}
+
+    def steps(member: Extractor) -> list[Step]:
+        return member.steps if points is None else member.point_steps
 
     def descend(members: list[Extractor], maps: list[Tensor], depth: int) -> None:
         """``members`` agree on their first ``depth`` steps, which gave ``maps``."""
         for member in members:
-            if len(member.steps) == depth:
-                features[member] = member.describe(maps, boxes)
-        unfinished = [member for member in members if len(member.steps) > depth]
-        for group in _groups(unfinished, lambda member: member.steps[depth].key or member):
-            descend(group, group[0].advance(group[0].steps[depth], maps), depth + 1)
+            if len(steps(member)) == depth:
+                at_points = [] if points is None else member.describe_points(maps, points)
+                features[member] = [member.describe(maps, boxes), *at_points]
+        unfinished = [member for member in members if len(steps(member)) > depth]
+        for group in _groups(unfinished, lambda member: steps(member)[depth].key or member):
+            descend(group, group[0].advance(steps(group[0])[depth], maps), depth + 1)
 
     for group in _groups(extractors, lambda member: member.input_key):
         descend(group, group[0].prepare(images, sizes), 0)

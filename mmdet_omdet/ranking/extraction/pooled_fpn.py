@@ -48,8 +48,20 @@ class PooledFPN:
         self.relu_before_extra = neck.relu_before_extra_convs
 
     def __call__(self, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
+        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index)
+
+    def read(
+        self, levels: Sequence[int], maps: list[Tensor], points: Tensor, image_index: Tensor
+    ) -> list[Tensor]:
+        """Each of these levels at (n, 2) points, which are boxes without extent."""
+        boxes = points.repeat(1, 2)
+        return [
+            self._at(torch.full_like(image_index, level), maps, boxes, image_index)
+            for level in levels
+        ]
+
+    def _at(self, levels: Tensor, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
         maps = maps[self.inputs]
-        levels = assign_levels(boxes, self.strides)
         features = boxes.new_empty(len(boxes), len(self.outputs[0][1]))
         order = levels.argsort()
         own, extra = order.tensor_split([int((levels < len(maps)).sum())])

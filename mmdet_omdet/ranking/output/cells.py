@@ -12,7 +12,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def interval(bounds: tuple[float, float] | None) -> str:
-    return '-' if bounds is None else f'{bounds[0]:.2f} to {bounds[1]:.2f}'
+    return '-' if bounds is None else f'{bounds[0]:.3f} to {bounds[1]:.3f}'
 
 
 def spread(measure: Measure) -> str:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mmdet_omdet.ranking.output.report import render_report
-from mmdet_omdet.ranking.result import Ranking
+from mmdet_omdet.ranking.result import ORDERS, Ranking
 from mmdet_omdet.weights.atomic import atomic_path
 
 
@@ -31,15 +31,17 @@ def _csv(ranking: Ranking) -> str:
     writer = csv.writer(text, lineterminator='\n')
     names = ranking.score_names
     fields = ['chance_best', 'channels', 'parameters', 'gflops', 'source_ap', 'truth']
-    writer.writerow(['rank', 'name', *names, 'det_logme_low', 'det_logme_high', *fields])
+    bounds = [f'{name}_{end}' for name in ORDERS for end in ('low', 'high')]
+    writer.writerow(['rank', 'name', *names, *bounds, *fields, 'ordered_by'])
     for model in ranking.models:
         writer.writerow(
             [
                 model.rank,
                 _as_text(model.name),
                 *(model.scores.get(name) for name in names),
-                *model.intervals.get('det_logme', (None, None)),
+                *(end for name in ORDERS for end in model.intervals.get(name, (None, None))),
                 *(getattr(model, field) for field in fields),
+                ranking.ordered_by,
             ]
         )
     return text.getvalue()

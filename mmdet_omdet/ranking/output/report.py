@@ -27,8 +27,8 @@ def render_report(ranking: Ranking) -> str:
         cells=cells,
         area=charts,
         cost_charts=[
-            _chart(ranking, 'det_logme', 'GFLOPs of backbone and neck', lambda m: m.gflops),
-            _chart(ranking, 'det_logme', 'Million parameters', lambda m: m.parameters / 1e6),
+            _chart(ranking, ranking.ordered_by, 'GFLOPs of backbone and neck', lambda m: m.gflops),
+            _chart(ranking, ranking.ordered_by, 'Million parameters', lambda m: m.parameters / 1e6),
         ],
         truth_charts={
             name: _chart(ranking, name, 'Fine-tuned mAP', lambda m: m.truth)

@@ -11,7 +11,8 @@ def format_ranking(ranking: Ranking) -> str:
     target = ranking.target
     amount = f'{counted(target.objects, "object")} in {counted(target.images, "image")}'
     heading = f'{target.name}, split {target.split}: {amount} of {target.resize}'
-    parts = [[heading], _models(ranking)]
+    order = f'Ordered by: {TITLES[ranking.ordered_by]}'
+    parts = [[heading, order], _models(ranking)]
     if ranking.evaluation:
         parts.append(['Agreement with fine-tuned mAP', *_agreement(ranking.evaluation)])
     parts.append(_skipped(ranking))
@@ -24,16 +25,16 @@ def format_ranking(ranking: Ranking) -> str:
 
 
 def _models(ranking: Ranking) -> list[str]:
-    others = [name for name in ranking.score_names if name != 'det_logme']
-    header = ['#', 'Model', 'Det-LogME', '95% interval', 'Best', *(TITLES[name] for name in others)]
+    first, *others = ranking.score_names
+    header = ['#', 'Model', TITLES[first], '95% interval', 'Best', *(TITLES[n] for n in others)]
     rows = [[*header, 'GFLOPs', 'mAP']]
     for model in ranking.models:
         rows.append(
             [
                 str(model.rank),
                 model.name,
-                number(model.scores['det_logme'], '.3f'),
-                interval(model.intervals.get('det_logme')),
+                number(model.scores[first], '.3f'),
+                interval(model.intervals.get(first)),
                 number(model.chance_best, '.0%'),
                 *(number(model.scores.get(name)) for name in others),
                 number(model.gflops, '.1f'),

@@ -8,6 +8,7 @@ import safetensors.torch
 import timm
 import torch
 import transformers
+from support.point_features import assert_reads
 from support.stock_features import pool
 
 from mmdet_omdet.errors import UserError
@@ -45,13 +46,15 @@ def pixels(scene, mean=IMAGENET['image_mean'], std=IMAGENET['image_std']):
     return batch
 
 
-def assert_features(entry, scene, maps, strides):
+def assert_features(entry, scene, maps, strides, read=None):
+    """``read`` has the head score's maps by stride, if they are not the first three."""
     extractor = load_extractor(entry, 'cpu', torch.float32)
     assert extractor.strides == strides
     wanted = pool(maps, strides, scene.boxes)
     torch.testing.assert_close(
         extractor(*scene.inputs), wanted, rtol=0, atol=2e-4 * float(wanted.abs().max())
     )
+    assert_reads(extractor, scene, read or dict(zip(strides[:3], maps, strict=False)))
 
 
 def hf_folder(folder, model, **preprocessing):
@@ -71,22 +74,27 @@ def tiny_resnet():
 )
 def test_the_hub_zoos_timm_models_give_their_stride_16_stage(entry, scene):
     model = timm.create_model(entry.timm, pretrained=True, features_only=True).eval()
-    level = model(pixels(scene))[model.feature_info.reduction().index(16)]
-    assert_features(entry, scene, [level], [16])
+    maps = dict(zip(model.feature_info.reduction(), model(pixels(scene)), strict=True))
+    assert_features(
+        entry, scene, [maps[16]], [16], {stride: maps[stride] for stride in (8, 16, 32)}
+    )
 
 
 def test_detr_gives_what_its_transformer_reads(scene):
     (entry,) = select(read_zoo('hub'), ['detr_r50'])
     model, maps = transformers.DetrModel.from_pretrained(hub_folder(entry)), []
-    model.input_projection.register_forward_hook(lambda *call: maps.append(call[2]))
+    stages = [one for name, one in model.named_modules() if name.endswith(('layer2', 'layer3'))]
+    for layer in (*stages, model.input_projection):
+        layer.register_forward_hook(lambda *call: maps.append(call[2]))
     model(pixels(scene))
-    assert_features(entry, scene, maps, [32])
+    assert_features(entry, scene, maps[2:], [32], dict(zip((8, 16, 32), maps, strict=True)))
 
 
 def test_swin_gives_its_third_stage(scene):
     (entry,) = select(read_zoo('hub'), ['swin_tiny'])
-    model = transformers.SwinBackbone.from_pretrained(hub_folder(entry), out_features=['stage3'])
-    assert_features(entry, scene, model(pixels(scene)).feature_maps, [16])
+    model = transformers.SwinBackbone.from_pretrained(hub_folder(entry), out_indices=[2, 3, 4])
+    maps = dict(zip((8, 16, 32), model(pixels(scene)).feature_maps, strict=True))
+    assert_features(entry, scene, [maps[16]], [16], maps)
 
 
 @pytest.mark.parametrize(
@@ -156,9 +164,11 @@ def test_a_timm_folder_of_a_fixed_size_model_takes_any_size(name, arguments, sce
     timm.models._hub.save_for_hf(model, tmp_path, model_args=stored, safe_serialization=True)
     settings = model.pretrained_cfg
     maps = model.forward_intermediates(
-        pixels(scene, settings['mean'], settings['std']), [2], intermediates_only=True
+        pixels(scene, settings['mean'], settings['std']), intermediates_only=True
     )
-    assert_features(ZooEntry('own', timm=str(tmp_path)), scene, maps, [16])
+    # Of a plain transformer's blocks, which all have one stride, the last counts.
+    read = {160 // level.shape[3]: level for level in maps if level.shape[3] <= 20}
+    assert_features(ZooEntry('own', timm=str(tmp_path)), scene, [read[16]], [16], read)
 
 
 def test_a_missing_weight_is_an_error_in_either_library(tmp_path):

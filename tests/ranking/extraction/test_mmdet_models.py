@@ -6,6 +6,7 @@ import pytest
 import torch
 from support import stock_features as stock
 from support.detectors import build_detector, made_up_weights, with_checkpoint, zoo_entry
+from support.point_features import assert_reads
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.ranking.extraction.loading import load_extractor
@@ -24,6 +25,10 @@ def weights():
 def saved(folder, content, entry=SMALL):
     torch.save(content, folder / 'model.pth')
     return replace(entry, checkpoint=str(folder / 'model.pth'))
+
+
+def preprocessed(detector, scene):
+    return detector.data_preprocessor({'inputs': scene.images})['inputs']
 
 
 def relative_error(ours, theirs):
@@ -67,6 +72,18 @@ def test_other_architectures_give_the_features_of_stock_mmdet(
     assert extractor.strides == strides
     wanted = stock.stock_features(detector, strides, scene.images, scene.boxes)
     assert relative_error(extractor(*scene.inputs), wanted) < 1e-4
+    if len(strides) > 1:
+        maps = detector.extract_feat(preprocessed(detector, scene))
+        assert_reads(extractor, scene, dict(zip(strides[:3], maps, strict=False)))
+
+
+def test_strides_that_the_neck_lacks_are_read_from_the_backbones_stages(scene, tmp_path):
+    entry = replace(SMALL, cfg_options=('model.neck.start_level=3',))
+    detector = build_detector(read_config(entry)).eval()
+    detector.load_state_dict(made_up_weights(entry))
+    stages = detector.backbone(preprocessed(detector, scene))
+    extractor = load_extractor(with_checkpoint(entry, tmp_path), 'cpu', torch.float32)
+    assert_reads(extractor, scene, {8: stages[1], 16: stages[2], 32: detector.neck(stages)[0]})
 
 
 @pytest.mark.parametrize(
@@ -80,11 +97,12 @@ def test_one_map_is_used_without_a_neck_or_on_request(
     extractor = load_extractor(saved(tmp_path, state, entry), 'cpu', torch.float32)
     detector = build_detector(read_config(entry)).eval()
     detector.load_state_dict(state)
-    maps = detector.extract_feat(detector.data_preprocessor({'inputs': scene.images})['inputs'])
-    (level,) = (level for level in maps if level.shape[3] == 160 // (stride or 16))
+    maps = {160 // m.shape[3]: m for m in detector.extract_feat(preprocessed(detector, scene))}
+    level = maps[stride or 16]
     assert extractor.channels == channels
     wanted = stock.pool([level.detach()], [stride or 16], scene.boxes)
     assert relative_error(extractor(*scene.inputs), wanted) < 1e-4
+    assert_reads(extractor, scene, {s: maps[s] for s in ([stride] if stride else [8, 16, 32])})
 
 
 @pytest.mark.parametrize('name', ['retinanet_r18', 'deformable_detr_r50', 'dcn_r50'])

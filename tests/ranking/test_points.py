@@ -1,0 +1,49 @@
+import numpy as np
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from mmdet_omdet.formats.records import Record
+from mmdet_omdet.ranking.points import BACKGROUND, IGNORED, POINTS_PER_IMAGE, draw_points
+
+SIZE = np.array([200, 100])
+
+
+def record_of(boxes, labels, ignored=()):
+    """An image of 400x200, which the models see at half that size."""
+    flags = np.isin(np.arange(len(boxes)), ignored)
+    return Record('', 400, 200, np.float32(boxes), np.array(labels), flags, flags, flags)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(st.integers(1, 80), st.integers(0, 511))
+def test_each_point_has_the_class_and_edges_of_a_box_whose_middle_holds_it(count, seed):
+    rng = np.random.default_rng(seed)
+    corners = rng.uniform(0, [300, 100], (count, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(0.5, 100, (count, 2))])
+    points = draw_points(record_of(boxes, range(count)), SIZE, seed)
+    assert points.positions.shape == (POINTS_PER_IMAGE, 2)
+    assert ((points.positions >= 0) & (points.positions <= SIZE)).all()
+    assert (points.labels >= 0).sum() >= min(4 * count, POINTS_PER_IMAGE // 2)
+    for (x, y), label, reaches in zip(points.positions, points.labels, points.reaches, strict=True):
+        holders = [
+            index
+            for index, (x1, y1, x2, y2) in enumerate(boxes / 2)
+            if 3 * x1 + x2 <= 4 * x <= x1 + 3 * x2 and 3 * y1 + y2 <= 4 * y <= y1 + 3 * y2
+        ]
+        assert label in (holders or [BACKGROUND])
+        if holders:
+            box = [x, y, x, y] + reaches * [-1, -1, 1, 1]
+            np.testing.assert_allclose(box, boxes[label] / 2, atol=1e-4)
+
+
+def test_an_ignored_region_is_no_background_but_hides_no_object():
+    points = draw_points(record_of([[20, 20, 60, 60], [0, 0, 200, 200]], [5, 5], [1]), SIZE, 0)
+    assert set(points.labels[points.positions[:, 0] < 100].tolist()) == {5, IGNORED}
+    assert set(points.labels[points.positions[:, 0] > 100].tolist()) == {BACKGROUND}
+
+
+def test_the_positions_depend_on_neither_the_classes_nor_the_order_of_the_boxes():
+    boxes = [[20, 20, 60, 60], [100, 30, 300, 90], [20, 100, 50, 180]]
+    first = draw_points(record_of(boxes, [0, 1, 2]), SIZE, 3)
+    second = draw_points(record_of(boxes[::-1], [1, 1, 0]), SIZE, 3)
+    assert (first.positions == second.positions).all()
