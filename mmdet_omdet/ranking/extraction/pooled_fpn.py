@@ -96,8 +96,8 @@ class PooledFPN:
             # Less than one where a tap reaches the zero padding, which has no bias either.
             mass = rows.sum(2)[:, :, None, None] * columns.sum(2)[:, None, :, None]
             weight, bias = self.laterals[level]
-            pooled = separable_sums(maps[level], images[:end], rows, columns)
-            merged[:end] += F.linear(pooled, weight.flatten(1)) + mass * bias
+            merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
+            merged[:end] += mass * bias
             features.append((slice(start, end), *self.outputs[level], mass[start:, 1, 1]))
         return torch.cat(
             [
@@ -119,6 +119,16 @@ class PooledFPN:
             levels.append(F.conv2d(maps, weight, bias, stride=2, padding=1))
             maps = levels[-1].relu() if self.relu_before_extra else levels[-1]
         return levels
+
+
+def _lateral_sums(
+    maps: Tensor, weight: Tensor, images: Tensor, rows: Tensor, columns: Tensor
+) -> Tensor:
+    """The 1x1 kernel goes on whichever are fewer: the map's cells, or the boxes' nine vectors."""
+    if maps[:, 0].numel() < 9 * len(images):
+        cells = F.linear(maps.permute(0, 2, 3, 1).float(), weight.flatten(1))
+        return separable_sums(cells.permute(0, 3, 1, 2), images, rows, columns)
+    return F.linear(separable_sums(maps, images, rows, columns), weight.flatten(1))
 
 
 def _tap_weights(spans: Tensor, extent: int) -> Tensor:

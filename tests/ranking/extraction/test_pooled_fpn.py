@@ -28,7 +28,7 @@ WIDTHS = [3, 4, 5, 6]
 )
 @torch.no_grad()
 def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
-    monkeypatch.setattr(pooled_fpn, '_BOXES_AT_ONCE', 50)
+    monkeypatch.setattr(pooled_fpn, '_BOXES_AT_ONCE', 100)
     torch.manual_seed(0)
     neck = FPN(WIDTHS, 8, **options).eval()
     for weight in neck.state_dict().values():
@@ -47,6 +47,8 @@ def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
     wanted = pool(neck(maps), strides, boxes.split(80))
     got = ours(maps, boxes, torch.arange(160) // 80)
     torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
+    # Eight boxes have fewer vectors than any map has cells; a hundred have more than the last.
+    torch.testing.assert_close(ours(maps, boxes[:8], torch.zeros(8).long()), got[:8])
     assert ours(maps, boxes[:0], torch.arange(0)).shape == (0, 8)
 
 
