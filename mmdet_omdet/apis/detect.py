@@ -2,7 +2,10 @@
 
 import json
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
+
+from mmengine.structures import InstanceData
 
 from mmdet_omdet.apis.inferencer import OmDetInferencer
 from mmdet_omdet.apis.pictures import PictureFolder, draw_blocks, draw_detections
@@ -30,26 +33,27 @@ def detect(
     ):
         # `omdet detect MODEL .` finds the pictures that it drew last time.
         requests = [r for r in requests if Path(str(r.source)).resolve().parent != own]
-    folder = PictureFolder(out, [request.source for request in requests])
     rows, errors = [], []
-    for result in inferencer.stream(requests, batch_size):
-        if result.error:
-            errors.append(str(result.error))
-            continue
-        found = result.sample.pred_instances
-        found = found[found.scores >= score_thr]
-        columns = zip(found.label_names, found.scores.tolist(), found.bboxes.tolist(), strict=True)
-        image = str(result.source)
-        rows += [
-            dict(image=image, label=name, score=score, box=box) for name, score, box in columns
-        ]
-        if pictures:
-            folder.save(result.source, draw_detections(result.pixels, found))
-        if blocks:
-            folder.save(result.source, draw_blocks(result.pixels, found), '_blocks')
+    with PictureFolder(out, [request.source for request in requests]) as folder:
+        for result in inferencer.stream(requests, batch_size):
+            if result.error:
+                errors.append(str(result.error))
+                continue
+            found = result.sample.pred_instances.cpu()
+            found = found[found.scores >= score_thr]
+            rows += _rows(str(result.source), found)
+            if pictures:
+                folder.save(result.source, partial(draw_detections, result.pixels, found))
+            if blocks:
+                folder.save(result.source, partial(draw_blocks, result.pixels, found), '_blocks')
     lines = ',\n'.join(map(json.dumps, rows))
     write_text(out / 'detections.json', f'[\n{lines}\n]\n')
     if errors:
         others = f'The results for the other {len(requests) - len(errors)} images are in {out}.'
         raise UserError('\n'.join([*errors, others]))
     return rows
+
+
+def _rows(image: str, found: InstanceData) -> list[dict]:
+    columns = zip(found.label_names, found.scores.tolist(), found.bboxes.tolist(), strict=True)
+    return [dict(image=image, label=name, score=score, box=box) for name, score, box in columns]

@@ -68,7 +68,8 @@ def export(
         torch.tensor([height, width]),
         torch.randn(3, features.shape[1]),
     )
-    logging.getLogger('torch.onnx').setLevel(logging.ERROR)
+    for name in ('torch.onnx', 'onnxscript'):
+        logging.getLogger(name).setLevel(logging.ERROR)
     with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter('ignore')
         program = torch.onnx.export(

@@ -4,7 +4,9 @@ import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -111,18 +113,19 @@ class OmDetInferencer:
         requests = self.requests(inputs, labels, caption)
         folder = PictureFolder(out_dir, [r.source for r in requests]) if out_dir else None
         output: dict[str, list] = dict(predictions=[], visualization=[])
-        for result in self.stream(requests, batch_size):
-            if result.error:
-                raise result.error
-            found = result.sample.pred_instances
-            plain = {key: found.get(key).tolist() for key in ('labels', 'scores', 'bboxes')}
-            plain['label_names'] = found.label_names
-            output['predictions'].append(result.sample if return_datasamples else plain)
-            if return_vis or folder:
-                picture = draw_detections(result.pixels, found[found.scores >= pred_score_thr])
-                output['visualization'] += [picture[..., ::-1]] if return_vis else []
+        with folder or nullcontext():
+            for result in self.stream(requests, batch_size):
+                if result.error:
+                    raise result.error
+                found = result.sample.pred_instances.cpu()
+                plain = {key: found.get(key).tolist() for key in ('labels', 'scores', 'bboxes')}
+                plain['label_names'] = found.label_names
+                output['predictions'].append(result.sample if return_datasamples else plain)
+                draw = partial(draw_detections, result.pixels, found, pred_score_thr)
+                if return_vis:
+                    output['visualization'].append(draw()[..., ::-1])
                 if folder:
-                    folder.save(result.source, picture)
+                    folder.save(result.source, draw)
         return output
 
     @torch.no_grad()
@@ -173,14 +176,15 @@ class OmDetInferencer:
                 bar.update(len(batch))
 
     def _checked(self, labels: Sequence[str] | None, caption: str | None) -> tuple[str, ...]:
-        if caption is not None and (self._encoder is None or not caption.strip()):
+        is_fixed = self._encoder is None or self._encoder.tower.name is None
+        if caption is not None and (is_fixed or not caption.strip()):
             raise UserError('A caption needs some text, and an OmDet model.')
         if labels is None:
             labels = self.labels if caption is None else caption_phrases(caption)
         names = (labels,) if isinstance(labels, str) else tuple(labels)
         if not names or not all(isinstance(name, str) and name.strip() for name in names):
             raise UserError('Give at least one label, and no empty one; or give a caption.')
-        if self._encoder is None and (unknown := sorted(set(names) - set(self.labels))):
+        if is_fixed and (unknown := sorted(set(names) - set(self.labels))):
             raise UserError(f'This detector has fixed classes, {self.labels}, without {unknown}.')
         return names
 

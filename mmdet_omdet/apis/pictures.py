@@ -1,6 +1,8 @@
 """Pictures of detections."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -14,10 +16,13 @@ from mmdet_omdet.weights.atomic import atomic_path
 PANEL_SIDE = 640
 PANELS_IN_A_ROW = 4
 TITLE_HEIGHT = 28
+PAINTERS = 4
+MOST_WAITING = 8
 
 
-def draw_detections(pixels: np.ndarray, found: InstanceData) -> np.ndarray:
+def draw_detections(pixels: np.ndarray, found: InstanceData, score_thr: float = 0) -> np.ndarray:
     """A BGR image with its detections."""
+    found = found[found.scores >= score_thr]
     return draw_boxes(pixels, found.bboxes.cpu().numpy(), found.label_names, found.scores.tolist())
 
 
@@ -53,7 +58,10 @@ def save_picture(picture: np.ndarray, path: Path) -> None:
 
 
 class PictureFolder:
-    """``out_dir``/vis, in which no picture replaces another of the same call, or an input."""
+    """``out_dir``/vis, in which no picture replaces another of the same call, or an input.
+
+    Threads draw and write while the model goes on. Leaving the ``with`` block waits for them.
+    """
 
     def __init__(self, out_dir: str | Path, sources: Sequence[Path | np.ndarray]) -> None:
         self.folder = Path(out_dir).expanduser().resolve() / 'vis'
@@ -61,10 +69,28 @@ class PictureFolder:
         if any(folder.resolve() == self.folder for folder in folders):
             raise UserError(f'The pictures would replace images in {self.folder}. Change --out.')
         self._taken: set[str] = set()
+        self._painters = ThreadPoolExecutor(PAINTERS)
+        self._waiting: deque[Future] = deque()
 
-    def save(self, source: Path | np.ndarray, picture: np.ndarray, tag: str = '') -> None:
-        """Write a picture, named after its image."""
+    def __enter__(self) -> 'PictureFolder':
+        return self
+
+    def __exit__(self, error: type | None, *_: object) -> None:
+        self._painters.shutdown()
+        if error is None:
+            self._wait_until(0)
+
+    def save(
+        self, source: Path | np.ndarray, draw: Callable[[], np.ndarray], tag: str = ''
+    ) -> None:
+        """Write the picture that ``draw`` gives, named after its image."""
         stem = (source.stem if isinstance(source, Path) else 'array') + tag
         name = stem if stem.casefold() not in self._taken else f'{stem}_{len(self._taken)}'
         self._taken.add(name.casefold())
-        save_picture(picture, self.folder / f'{name}.jpg')
+        path = self.folder / f'{name}.jpg'
+        self._waiting.append(self._painters.submit(lambda: save_picture(draw(), path)))
+        self._wait_until(MOST_WAITING)
+
+    def _wait_until(self, left: int) -> None:
+        while len(self._waiting) > left:
+            self._waiting.popleft().result()

@@ -34,31 +34,41 @@ def draw_boxes(
 
     Where two captions would cover each other, that of the higher score, or the earlier, is shown.
     """
-    # Pillow takes the channels for RGB, which does no harm: the colours are BGR too.
-    canvas = Image.fromarray(np.ascontiguousarray(image))
-    pen = ImageDraw.Draw(canvas)
-    side = max(canvas.size)
+    canvas = np.array(image, order='C')
+    size = canvas.shape[1::-1]
     corners = np.nan_to_num(np.asarray(boxes, np.float64)).reshape(-1, 2, 2)
-    corners = np.sort(corners.clip(0, np.subtract(canvas.size, 1)), 1).reshape(-1, 4).tolist()
+    corners = np.sort(corners.clip(0, np.subtract(size, 1)), 1).reshape(-1, 4).astype(int).tolist()
     order = range(len(corners)) if scores is None else np.argsort(-np.asarray(scores)).tolist()
+    line = max(1, round(max(size) / 400))
     for i in reversed(order):
-        pen.rectangle(corners[i], outline=colour_of(texts[i]), width=max(1, round(side / 400)))
+        x1, y1, x2, y2 = corners[i]
+        box = canvas[y1 : y2 + 1, x1 : x2 + 1]
+        box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour_of(texts[i])
     covered = np.zeros(image.shape[:2], bool)
     for i in order:
         caption = _one_line(texts[i])
         caption += '' if scores is None else f' {scores[i]:.2f}'
-        font = _font_for(caption, max(11, side // 55))
+        font = _font_for(caption, max(11, max(size) // 55))
         width, height = round(font.getlength(caption)) + 4, sum(font.getmetrics())
-        x = int(max(0, min(corners[i][0], canvas.width - width)))
-        y = int(corners[i][1] - height if corners[i][1] >= height else corners[i][1])
-        area = covered[y : y + height, x : x + width]
-        if caption and area.mean() < 0.1:
-            area[:] = True
-            blue, green, red = colour = colour_of(texts[i])
-            is_light = 0.299 * red + 0.587 * green + 0.114 * blue > 130
-            pen.rectangle((x, y, x + width, y + height), fill=colour)
-            pen.text((x + 2, y), caption, 'black' if is_light else 'white', font)
-    return np.array(canvas)
+        x = max(0, min(corners[i][0], size[0] - width))
+        y = corners[i][1] - height if corners[i][1] >= height else corners[i][1]
+        area = np.s_[y : y + height, x : x + width]
+        if caption and covered[area].mean() < 0.1:
+            covered[area] = True
+            _write(canvas[area], caption, font, colour_of(texts[i]))
+    return canvas
+
+
+def _write(
+    area: np.ndarray, text: str, font: ImageFont.FreeTypeFont, colour: tuple[int, int, int]
+) -> None:
+    """Fill a part of an image with text on a colour. Pillow would copy the whole image twice."""
+    blue, green, red = colour
+    is_light = 0.299 * red + 0.587 * green + 0.114 * blue > 130
+    # Pillow takes the channels for RGB, which does no harm: the colours are BGR too.
+    strip = Image.new('RGB', area.shape[1::-1], colour)
+    ImageDraw.Draw(strip).text((2, 0), text, 'black' if is_light else 'white', font)
+    area[:] = np.asarray(strip)
 
 
 def draw_title(text: str, width: int, height: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support import layouts
+from support.faults import FAULTS, failing_write
 from support.runs import omdet
 
 from mmdet_omdet import OmDetInferencer
@@ -135,6 +136,18 @@ def test_a_second_run_does_not_detect_in_the_pictures_of_the_first(trained, imag
     for _ in range(2):
         assert omdet('detect', trained / 'run', tmp_path, '--out', tmp_path / 'found') == 0
     assert [path.name for path in (tmp_path / 'found' / 'vis').iterdir()] == [image.name]
+
+
+@pytest.mark.parametrize(('fault', 'status', 'message'), FAULTS)
+@pytest.mark.parametrize('whole_files', [1, 3])
+def test_a_broken_off_run_leaves_only_whole_files(
+    trained, image, tmp_path, capsys, fault, status, message, whole_files
+):
+    with failing_write(fault, tmp_path, after=whole_files):
+        assert omdet('detect', trained / 'run', image.parent, '--out', tmp_path) == status
+    assert message in capsys.readouterr().err
+    left = [path for path in tmp_path.rglob('*') if path.is_file()]
+    assert left and {load_image(path).shape for path in left} == {load_image(image).shape}
 
 
 def test_pictures_never_replace_the_inputs(inferencer, image, tmp_path):

@@ -66,3 +66,14 @@ def test_an_image_of_one_pixel_is_usable(tmp_path):
     (record,) = read(tmp_path, Image.new('RGB', (1, 1)), (1, 1), [(0, 0, 1, 1)]).records
     assert record.boxes.tolist() == [[0, 0, 1, 1]]
     assert load_image(record).shape == (1, 1, 3)
+
+
+def test_a_very_large_image_keeps_its_boxes_on_their_objects(tmp_path):
+    root = layouts.yolo(tmp_path, count=1)
+    large = layouts.picture().resize((9600, 6400), 0)
+    layouts.write_image(root / 'train/images/train_000.jpg', large)
+    (record,) = open_data(root).read('train').records
+    pixels = load_image(record)
+    for (x1, y1, x2, y2), colour in zip(record.boxes.astype(int), layouts.COLOURS, strict=True):
+        inside = pixels[[y1 + 20, y2 - 20], [x1 + 20, x2 - 20], ::-1]
+        assert np.abs(inside.astype(int) - colour).max() < 9
