@@ -31,7 +31,9 @@ from mmdet_omdet.apis.work_dir import (
     model_file,
 )
 from mmdet_omdet.datasets.catalog import resolve_sources
-from mmdet_omdet.datasets.opened import sharing_parsed_data
+from mmdet_omdet.datasets.opened import opened, sharing_parsed_data
+from mmdet_omdet.datasets.selection import read_source
+from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
 from mmdet_omdet.models.checkpoint import Checkpoint
@@ -76,19 +78,21 @@ class Run:
     metrics: dict[str, dict]
 
 
+@sharing_parsed_data()
 def train(config: str | Path, **options: Any) -> Run:
     """Train a config, given by path or shipped name, with the fields of ``TrainOptions``."""
     given = TrainOptions(**options)
     cfg = load_config(config)
     join_processes(cfg, given.launcher)
     configure(cfg, given)
-    with sharing_parsed_data():
-        sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
+    sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
 
     named = given.work_dir or cfg.get('work_dir')
     shared = [Path(named) if named else default_work_dir(Path(config).stem, cfg.resume)]
     broadcast_object_list(shared)
     work_dir = shared[0].expanduser()
+    if given.data and not named:
+        _refuse_inside_data(work_dir, sources[0])
     if not cfg.get('separately'):
         return Run(work_dir, _train_one(cfg, work_dir, given.overwrite, given.started))
 
@@ -173,6 +177,15 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
 def _sources(dataset: Any) -> list[dict[str, Any]]:
     options = {k: v for k, v in dataset.items() if k not in ('type', 'pipeline', 'test_mode')}
     return [asdict(source) for source in resolve_sources(**options)]
+
+
+def _refuse_inside_data(work_dir: Path, entries: list[dict[str, Any]]) -> None:
+    for source in (Source(**entry) for entry in entries):
+        if opened(source).contains(work_dir, [read_source(source)]):
+            raise UserError(
+                f'The run would land inside the data set, in {work_dir.absolute()}. '
+                'Give --work-dir DIR.'
+            )
 
 
 def _described(path: Path) -> Checkpoint | None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from typing import Any
 
 from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.formats import DataSource, open_data
@@ -18,9 +19,14 @@ def opened(source: Source) -> DataSource:
 
 @contextmanager
 def sharing_parsed_data() -> Iterator[None]:
-    """In this block each data set is found and parsed once. Its memory is freed at the end."""
-    token = _opener.set(cache(open_data))
+    """In this block each data set is found and parsed once.
+
+    An inner block uses what the outer one has read. The end of either frees all of it.
+    """
+    opener: Any = cache(open_data) if _opener.get() is open_data else _opener.get()
+    token = _opener.set(opener)
     try:
         yield
     finally:
+        opener.cache_clear()
         _opener.reset(token)

@@ -136,6 +136,14 @@ def test_a_default_work_dir_is_always_a_new_one(new_data, tmp_path, monkeypatch,
     assert len(capsys.readouterr().out.splitlines()) == 3
 
 
+@pytest.mark.parametrize('data', ['.', 'annotations/instances_train2017.json'])
+def test_a_default_work_dir_never_lands_in_the_data(data, new_data, monkeypatch, capsys):
+    monkeypatch.chdir(new_data)
+    assert omdet(*train_arguments(None, data)[:-2]) == 1
+    assert 'Give --work-dir' in capsys.readouterr().err
+    assert not (new_data / 'work_dirs').exists()
+
+
 @pytest.mark.parametrize(
     ('arguments', 'message'),
     [
