@@ -2,11 +2,12 @@
 
 python benchmarks/detector.py [CASE...] [--repeats N]
 
-Weights are random, which changes no time. Each contender runs in a process of its own, so that
-its peak memory is its own. OMDET_PRECISION=float32 compares float32 with float32.
+Weights are random, which changes no time. On a CPU each contender runs in a process of its own, so
+that its peak memory is its own. OMDET_PRECISION=float32 compares float32 with float32.
 """
 
 import argparse
+import gc
 import math
 import multiprocessing
 import resource
@@ -19,15 +20,18 @@ from typing import Any
 
 import torch
 
-import mmdet_omdet  # noqa: F401  (stock mmdet needs its ops)
+from mmdet_omdet.ops.precision import fast_dtype  # Stock mmdet needs the package's ops, too.
 
 DEVICE = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
 SPARSE_RCNN = 'sparse_rcnn/sparse-rcnn_r50_fpn_300-proposals_crop-ms-480-800-3x_coco.py'
 R50_BATCH = (5, 800, 1216) if DEVICE.type == 'cuda' else (2, 512, 512)
+WARM_UP, REPEATS = (5, 20) if DEVICE.type == 'cuda' else (1, 3)
 Step = Callable[[], Any]
 
 
-def mmdet_step(name: str, shape: tuple[int, int, int], labels: int, training: bool) -> Step:
+def mmdet_step(
+    name: str, shape: tuple[int, int, int], labels: int, training: bool, shortlist: bool = False
+) -> Step:
     """From uint8 images to detections, or through matching, backward pass and AdamW."""
     import mmdet
     from mmdet.registry import MODELS
@@ -47,6 +51,7 @@ def mmdet_step(name: str, shape: tuple[int, int, int], labels: int, training: bo
     else:
         config = load_config(name)
         config.model.roi_head.text_encoder.tower_dim = 512
+        config.model.test_cfg.rcnn.shortlist = shortlist
     model = MODELS.build(ConfigDict(without_downloads(config.model))).to(DEVICE).train(training)
     # Boxes of all sizes that blocks move a little, as in a trained model.
     model.rpn_head.init_proposal_bboxes.weight.data.uniform_(0.05, 0.8)
@@ -99,9 +104,17 @@ def r50_case(training: bool) -> dict[str, tuple[Callable[[], Step], int]]:
     return {k: (partial(mmdet_step, v, shape, 80, training), 1) for k, v in configs.items()}
 
 
+def own_contenders(
+    name: str, shape: tuple[int, int, int], labels: int
+) -> dict[str, tuple[Callable[[], Step], int]]:
+    step = partial(mmdet_step, name, shape, labels, False)
+    shortlisted = {'ours, shortlisted': (partial(step, shortlist=True), 1)}
+    return {'ours': (step, 1)} | (shortlisted if labels > 80 else {})
+
+
 def open_vocabulary_case(labels: int) -> dict[str, tuple[Callable[[], Step], int]]:
     return {
-        'ours': (partial(mmdet_step, 'omdet_t', (1, 640, 640), labels, False), 1),
+        **own_contenders('omdet_t', (1, 640, 640), labels),
         'Grounding DINO-T': (grounding_dino_step, math.ceil(labels / 80)),
         'OmDet-Turbo-T': (partial(omdet_turbo_step, labels), 1),
     }
@@ -114,39 +127,58 @@ CASES = {
     '80-labels': open_vocabulary_case(80),
     '1203-labels': open_vocabulary_case(1203),
 }
+if DEVICE.type == 'cuda':
+    CASES |= {f'b-{n}-labels': own_contenders('omdet_b', (1, 800, 1216), n) for n in (80, 1203)}
 
 
-def measure(case: str, contender: str, repeats: int) -> tuple[float, float]:
-    """The median seconds after one warm-up, and the peak memory in GB."""
-    torch.manual_seed(0)
-    make, passes = CASES[case][contender]
-    step, seconds = make(), []
-    for _ in range(repeats + 1):
+def median_seconds(step: Step, repeats: int) -> float:
+    seconds = []
+    for _ in range(WARM_UP + repeats):
         start = time.perf_counter()
         step()
         if DEVICE.type == 'cuda':
             torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds[WARM_UP:])
+
+
+def measure(case: str, contender: str, repeats: int) -> tuple[float, float]:
+    """The median seconds after the warm-up, and the peak memory in GB."""
+    torch.manual_seed(0)
+    if DEVICE.type == 'cuda':
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()
+    make, passes = CASES[case][contender]
+    seconds = median_seconds(make(), repeats)
     on_cpu = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
     peak = torch.cuda.max_memory_allocated() if DEVICE.type == 'cuda' else on_cpu
-    return passes * statistics.median(seconds[1:]), peak / 1e9
+    return passes * seconds, peak / 1e9
+
+
+def matrix_limit() -> str:
+    """How fast this machine multiplies large matrices, in the type that OmDet computes in."""
+    side, dtype = 8192 if DEVICE.type == 'cuda' else 2048, fast_dtype(DEVICE)
+    matrix = torch.randn(side, side, device=DEVICE, dtype=dtype)
+    rate = 2 * side**3 / median_seconds(lambda: matrix @ matrix, 10)
+    return f'Matrix products in {dtype}: {rate / 1e9:,.0f} GFLOP/s'
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('cases', nargs='*', metavar='CASE', help=', '.join(CASES))
-    parser.add_argument('--repeats', type=int, default=3)
+    parser.add_argument('--repeats', type=int, default=REPEATS)
     args = parser.parse_args()
+    print(matrix_limit())
     with multiprocessing.get_context('spawn').Pool(1, maxtasksperchild=1) as pool:
         for case in args.cases or CASES:
             times = []
             for contender in CASES[case]:
-                seconds, peak = pool.apply(measure, (case, contender, args.repeats))
+                job = (case, contender, args.repeats)
+                seconds, peak = pool.apply(measure, job) if DEVICE.type == 'cpu' else measure(*job)
                 times.append(seconds)
-                ratio = f'{seconds / times[0]:5.2f}x ours'
-                print(
-                    f'{case:14} {contender:17} {seconds:7.3f} s {peak:5.1f} GB {ratio}', flush=True
-                )
+                figures = f'{1000 * seconds:9.1f} ms {peak:5.1f} GB {seconds / times[0]:5.2f}x ours'
+                print(f'{case:14} {contender:17} {figures}', flush=True)
 
 
 if __name__ == '__main__':

@@ -1,10 +1,10 @@
 """Features for the default zoo against a loop of stock ``extract_feat`` and RoIAlign per model.
 
-python benchmarks/features.py DATA [--images N] [--models NAME...] [--repeats N] [--device D]
+python benchmarks/features.py DATA [--images N] [--models NAME...] [--repeats N]
 
 The weights are made up from each model's real config, with equal frozen stems where the published
-files have them. Both sides get the same decoded images, and loading the models is not timed.
-Measuring memory needs Linux.
+files have them. Decoding is timed, and loading the models is not. The stock loop takes one image
+at a time from two decoding threads, as mmdet's test loaders do. Measuring memory needs Linux.
 """
 
 import argparse
@@ -14,79 +14,99 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from mmdet_omdet.formats.discovery import open_data
-from mmdet_omdet.formats.images import load_image
-from mmdet_omdet.ranking.batches import padded
+from mmdet_omdet.formats.records import Record
+from mmdet_omdet.ranking.batches import decoded, padded
 from mmdet_omdet.ranking.extraction.joint import extract_jointly
 from mmdet_omdet.ranking.extraction.loading import Extractor, load_extractor
 from mmdet_omdet.ranking.extraction.mmdet_models import read_config
-from mmdet_omdet.ranking.features import CPU_GROUP_BYTES, is_full
+from mmdet_omdet.ranking.features import (
+    CPU_BATCH_PIXELS,
+    CPU_GROUP_BYTES,
+    GPU_BATCH_PIXELS_PER_GB,
+    is_full,
+)
 from mmdet_omdet.ranking.resize import Resize
+from mmdet_omdet.ranking.sample import Sample, draw_sample
 from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
 
 sys.path.append(str(Path(__file__).parents[1] / 'tests'))
 from support.detectors import build_detector, made_up_weights, with_checkpoint
 from support.stock_features import stock_features
 
-Scene = tuple[Tensor, Tensor]
+DEVICE = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
 Group = dict[ZooEntry, Extractor]
+# It gives each model's features of the sample's first image.
+Run = Callable[[Sample], list[Tensor]]
 
 
-def read_scenes(data: str, count: int) -> list[Scene]:
-    """The first images with boxes, as (3, H, W) bytes at 1333x800."""
-    scenes = []
-    records = [record for record in open_data(data).read_training().records if len(record.boxes)]
-    for record in records[:count]:
-        size = np.array([[record.width, record.height]])
-        new_size = Resize(enlarge=True).apply(size)
-        pixels = cv2.resize(load_image(record), new_size[0].tolist())
-        boxes = record.boxes[~record.ignored] * np.tile(new_size / size, 2)
-        scenes.append((torch.from_numpy(pixels).permute(2, 0, 1), torch.from_numpy(boxes).float()))
-    return scenes
+def limits() -> tuple[float, int]:
+    """The bytes of weights in a group and the pixels in a batch, as ``omdet rank`` has them."""
+    if DEVICE.type == 'cpu':
+        return CPU_GROUP_BYTES, CPU_BATCH_PIXELS
+    free, _ = torch.cuda.mem_get_info()
+    return free / 4, int(GPU_BATCH_PIXELS_PER_GB * free / 1e9)
 
 
-def groups(entries: list[ZooEntry], folder: Path, device: str) -> Iterator[Group]:
-    """As many models at a time as ``omdet rank`` holds on a CPU."""
+def groups(entries: list[ZooEntry], folder: Path) -> Iterator[Group]:
     group: Group = {}
+    group_bytes, _ = limits()
     for entry in entries:
-        group[entry] = load_extractor(with_checkpoint(entry, folder), device)
-        if is_full([extractor.weight_bytes for extractor in group.values()], CPU_GROUP_BYTES):
+        group[entry] = load_extractor(with_checkpoint(entry, folder), DEVICE)
+        if is_full([extractor.weight_bytes for extractor in group.values()], group_bytes):
             yield group
             group.clear()
     if group:
         yield group
 
 
-def ours(group: Group) -> Callable[[Scene], list[Tensor]]:
-    def run(scene: Scene) -> list[Tensor]:
-        image, boxes = scene
-        _, height, width = image.shape
-        full_height, full_width = padded((width, height))
-        batch = F.pad(image, (0, full_width - width, 0, full_height - height))[None]
-        features = extract_jointly(list(group.values()), batch, [boxes], [(height, width)])
-        return [own.cpu() for own in features]
+def ours(group: Group) -> Run:
+    _, pixels = limits()
+
+    def run(sample: Sample) -> list[Tensor]:
+        first = []
+        for _, batches in decoded(sample.shards, pixels):
+            for batch in batches:
+                found = extract_jointly(
+                    list(group.values()), batch.images, batch.boxes, batch.sizes
+                )
+                features = [own.cpu()[: len(batch.boxes[0])] for own in found]
+                first = first or features
+        return first
 
     return run
 
 
-def stock(group: Group, device: str) -> Callable[[Scene], list[Tensor]]:
+def stock(group: Group) -> Run:
     detectors = []
     for entry, extractor in group.items():
         detector = build_detector(read_config(entry)).eval()
         detector.load_state_dict(made_up_weights(entry))
-        detectors.append((detector.to(device), extractor.strides))
+        detectors.append((detector.to(DEVICE), extractor.strides))
 
-    def run(scene: Scene) -> list[Tensor]:
-        image, boxes = scene
-        return [stock_features(*model, [image.contiguous()], [boxes]) for model in detectors]
+    def scene(record: Record, size: np.ndarray) -> tuple[list[Tensor], list[Tensor]]:
+        pixels = cv2.resize(cv2.imread(record.image), size.tolist())
+        boxes = record.boxes[~record.ignored] * np.tile(size / [record.width, record.height], 2)
+        return [torch.from_numpy(pixels).permute(2, 0, 1).contiguous()], [
+            torch.tensor(boxes).float()
+        ]
+
+    def run(sample: Sample) -> list[Tensor]:
+        records = [record for shard in sample.shards for record in shard.records]
+        sizes = [size for shard in sample.shards for size in shard.sizes]
+        with ThreadPoolExecutor(2) as pool:
+            return [
+                [stock_features(*model, *one) for one in pool.map(scene, records, sizes)][0]
+                for model in detectors
+            ]
 
     return run
 
@@ -97,45 +117,50 @@ def memory_mb(field: str) -> float:
 
 
 def measure(
-    run: Callable[[Scene], list[Tensor]], scenes: list[Scene], repeats: int
+    run: Run, warm_up: Sample, sample: Sample, repeats: int
 ) -> tuple[float, float, list[Tensor]]:
-    """The median seconds per image, the peak of working memory in MB, and the last features."""
-    image, boxes = scenes[0]
-    run((image[:, :96, :96], boxes))  # Warm-up.
+    """The median seconds per image, the peak of working memory in MB, and the run's features."""
+    run(warm_up)
     ctypes.CDLL(None).malloc_trim(0)  # Freed memory that is used again would not be counted.
     Path('/proc/self/clear_refs').write_text('5')  # Linux forgets the peak so far.
     before, seconds = memory_mb('VmRSS'), []
+    if DEVICE.type == 'cuda':
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated() / 2**20
     for _ in range(repeats):
         start = time.perf_counter()
-        features = [run(scene) for scene in scenes]
-        seconds.append((time.perf_counter() - start) / len(scenes))
-    return statistics.median(seconds), memory_mb('VmHWM') - before, features[-1]
+        features = run(sample)
+        seconds.append((time.perf_counter() - start) / len(sample.sizes))
+    peak = (
+        torch.cuda.max_memory_allocated() / 2**20 if DEVICE.type == 'cuda' else memory_mb('VmHWM')
+    )
+    return statistics.median(seconds), peak - before, features
 
 
 def times(theirs: float, own: float) -> str:
-    return f'{theirs:7.2f} {own:8.2f} {theirs / own:6.2f}x'
+    return f'{theirs:7.3f} {own:8.3f} {theirs / own:6.2f}x'
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('data', help='a data set, such as VisDrone')
-    parser.add_argument('--images', type=int, default=2)
+    parser.add_argument('--images', type=int, default=2 if DEVICE.type == 'cpu' else 24)
     parser.add_argument('--models', nargs='+')
     parser.add_argument('--repeats', type=int, default=3)
-    parser.add_argument('--device', default='cpu')
     options = parser.parse_args()
 
-    scenes = read_scenes(options.data, options.images)
-    print(
-        *(f'{image.shape[2]}x{image.shape[1]} with {len(boxes)} boxes;' for image, boxes in scenes)
-    )
+    split = open_data(options.data).read_training()
+    sample = draw_sample(split, Resize(enlarge=True), options.images)
+    # cuDNN chooses its kernels for each shape. A CPU needs only its code paged in.
+    warm_up = sample if DEVICE.type == 'cuda' else draw_sample(split, Resize.parse(96), 1)
+    print(f'{len(sample.sizes)} images, typically {sample.typical_size}')
     print('stock s   ours s   ratio  stock MB  ours MB    error  models')
     stock_total = our_total = gflops = 0.0
     with tempfile.TemporaryDirectory() as folder:
-        for group in groups(select(read_zoo(), options.models), Path(folder), options.device):
-            our_time, our_peak, got = measure(ours(group), scenes, options.repeats)
-            their_time, their_peak, wanted = measure(
-                stock(group, options.device), scenes, options.repeats
+        for group in groups(select(read_zoo(), options.models), Path(folder)):
+            (our_time, our_peak, got), (their_time, their_peak, wanted) = (
+                measure(run, warm_up, sample, options.repeats)
+                for run in (ours(group), stock(group))
             )
             error = max(
                 (a - b).abs().max() / b.abs().max() for a, b in zip(got, wanted, strict=True)
@@ -144,11 +169,9 @@ def main() -> None:
             memory = f'{their_peak:9.0f} {our_peak:8.0f}'
             print(f'{times(their_time, our_time)} {memory} {error:8.0e}  {names}', flush=True)
             stock_total, our_total = stock_total + their_time, our_total + our_time
-            gflops += sum(
-                model.gflops(*padded(scenes[0][0].shape[:0:-1])) for model in group.values()
-            )
+            gflops += sum(model.gflops(*padded(sample.typical_size)) for model in group.values())
     print(f'{times(stock_total, our_total)}  in all, per image')
-    print(f'The published models need {gflops:,.0f} GFLOP for the first image.')
+    print(f'The published models need {gflops:,.0f} GFLOP for a typical image.')
 
 
 if __name__ == '__main__':

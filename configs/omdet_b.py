@@ -9,6 +9,7 @@ model = dict(
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
         pad_size_divisor=32,
+        non_blocking=True,
     ),
     backbone=dict(type='TimmBackbone', name='convnext_base.fb_in22k', norm_outputs=True),
     neck=dict(type='FPN', out_channels=256, num_outs=4),

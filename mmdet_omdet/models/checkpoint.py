@@ -78,8 +78,9 @@ def describe(config: Config, model: nn.Module, data: dict[str, list[dict]]) -> d
     """The entry ``meta['omdet']`` of a checkpoint."""
     model_config = without_downloads(to_plain(config.model))
     if (encoder := text_encoder_of(model)) is not None:
-        folder = Path(encoder.tower.name)
-        tower = str(folder.resolve()) if folder.is_dir() else encoder.tower.name
+        tower = encoder.tower.name
+        if tower is not None and Path(tower).is_dir():
+            tower = str(Path(tower).resolve())
         head = model_config['roi_head']
         head['text_encoder'] = (head.get('text_encoder') or {}) | dict(
             tower=tower, tower_dim=encoder.tower_dim

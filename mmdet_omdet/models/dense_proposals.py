@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor, nn
 
-from mmdet_omdet.models.boxes import refine
+from mmdet_omdet.models.boxes import iou, refine
 from mmdet_omdet.models.label_scores import PADDING_LOGIT, LabelScores
 from mmdet_omdet.models.task import EncodedTasks
 
@@ -61,7 +60,10 @@ class DenseProposals(nn.Module):
 
     def forward(self, cells: Cells, tasks: EncodedTasks) -> tuple[Tensor, Tensor, Tensor]:
         """The (R, N, 4) boxes and (R, N, d) queries, and every cell's (R, n, k) logits."""
-        features, boxes = cells.features[tasks.images], cells.boxes[tasks.images].detach()
+        features, boxes = (
+            cells.features.index_select(0, tasks.images),
+            cells.boxes.detach()[tasks.images],
+        )
         logits = self.label_scores(features, tasks)
         logits = logits.masked_fill(cells.padding[tasks.images, :, None], PADDING_LOGIT)
         best = self._select(boxes, logits.detach().amax(2))
@@ -72,7 +74,7 @@ class DenseProposals(nn.Module):
         count = min(CANDIDATES_PER_QUERY * self.num_queries, scores.shape[1])
         scores, order = scores.topk(count)
         boxes = _take(boxes, order)
-        repeats = bbox_overlaps(boxes, boxes).triu(1).amax(1) > self.iou_threshold
+        repeats = iou(boxes[:, :, None], boxes[:, None]).triu(1).amax(1) > self.iou_threshold
         demoted = scores + repeats * (PADDING_LOGIT / 100)
         return order.gather(1, demoted.topk(min(self.num_queries, count)).indices)
 

@@ -2,27 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 import torch
-from mmdet.registry import MODELS, TASK_UTILS
+from mmdet.registry import MODELS
 from mmdet.structures import DetDataSample, SampleList
 from mmdet.utils import InstanceList
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models import prediction
 from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
 from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.loss import SetLoss
-from mmdet_omdet.models.matching import DEFAULT_ASSIGNER
-from mmdet_omdet.models.postprocess import best_of_task, detections
-from mmdet_omdet.models.task import EncodedTasks, Task, chunked_tasks
+from mmdet_omdet.models.matching import stage_assigners
+from mmdet_omdet.models.task import EncodedTasks, Request, Task
 from mmdet_omdet.models.text_encoder import TextEncoder
+from mmdet_omdet.ops.host_values import sent
 from mmdet_omdet.ops.roi_pool import Pyramid
-
-# Queries refined at once in prediction. A CPU is fastest while they fit its cache.
-QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
 
 
 @dataclass
@@ -66,7 +64,8 @@ class OmDetHead(nn.Module):
         dense_proposals: Arguments of ``DenseProposals``, which replace the detector's rpn_head.
         with_cp: Recompute each block in the backward pass, to save memory.
         train_cfg: ``assigner``, or as in Sparse R-CNN a list with one such entry per stage.
-        test_cfg: ``max_per_img``, and ``nms_threshold`` if duplicates are to be removed.
+        test_cfg: ``max_per_img``; ``nms_threshold`` if duplicates are to be removed; and
+            ``shortlist``, to pick the likeliest K labels in a first pass instead of trying all.
     """
 
     with_bbox = True
@@ -97,15 +96,14 @@ class OmDetHead(nn.Module):
         self.max_labels = max_labels
         self.with_cp = with_cp
         self.test_cfg = test_cfg or {}
+        self.shortlist = self.test_cfg.get('shortlist', False)
         self.text_encoder: TextEncoder = MODELS.build(
             dict(type='TextEncoder', dim=dim, with_task=fusion == 'deep') | (text_encoder or {})
         )
         block = dict(type='MDNBlock', dim=dim) | (block or {})
         self.blocks = nn.ModuleList(MODELS.build(block) for _ in range(num_blocks))
         self.dense = None if dense_proposals is None else DenseProposals(dim, **dense_proposals)
-        stages = train_cfg if isinstance(train_cfg, list) else [train_cfg or {}]
-        assigners = [TASK_UTILS.build(stage.get('assigner', DEFAULT_ASSIGNER)) for stage in stages]
-        self.set_loss = SetLoss(assigners, **(loss or {}))
+        self.set_loss = SetLoss(stage_assigners(train_cfg), **(loss or {}))
 
     def look(
         self, maps: Sequence[Tensor], sizes: Tensor, proposals: tuple[Tensor, Tensor] | None
@@ -125,7 +123,7 @@ class OmDetHead(nn.Module):
             assert self.dense is not None
             boxes, queries, cell_logits = self.dense(scene.start, tasks)
         else:
-            boxes, queries = (part[tasks.images] for part in scene.start)
+            boxes, queries = (part.index_select(0, tasks.images) for part in scene.start)
             cell_logits = None
         tokens, all_boxes, all_logits = tasks.tokens, [boxes], []
         for block in self.blocks:
@@ -148,12 +146,11 @@ class OmDetHead(nn.Module):
                 'OmDetHead was not told the names of the classes. Add '
                 "custom_hooks = [dict(type='OmDetHook')] to the config."
             )
-        tasks = []
-        for image, sample in enumerate(samples):
-            spoken = self._phrases(sample)
-            phrases = tuple(spoken.get(name, name) for name in sample.text)
-            tasks.append(Task(image, phrases, tuple(range(len(phrases))), sample.get('caption')))
-        scene = self._scene(maps, proposals, samples)
+        tasks = [
+            Task(image, asked.phrases, tuple(range(len(asked.names))), asked.caption)
+            for image, asked in enumerate(map(self.request, samples))
+        ]
+        scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
         stages = self(scene, self.text_encoder(tasks))
         with torch.autocast(maps[0].device.type, enabled=False):
             losses = self.set_loss(stages.boxes[1:], stages.logits, samples)
@@ -179,47 +176,30 @@ class OmDetHead(nn.Module):
         rescale: bool = False,
     ) -> InstanceList:
         """Detections of each image; ``labels`` index the names that it was given."""
-        names = [self._names(sample) for sample in samples]
-        tasks = [
-            task
-            for image, sample in enumerate(samples)
-            for task in chunked_tasks(
-                image, names[image], self._phrases(sample), sample.get('caption'), self.max_labels
-            )
-        ]
-        scene = self._scene(maps, proposals, samples)
-        queries = self.dense.num_queries if self.dense else len(proposals[0])  # type: ignore[index]
-        step = max(1, QUERIES_AT_ONCE['cpu' if maps[0].is_cpu else 'other'] // queries)
-        limit = self.test_cfg.get('max_per_img', 300)
-        parts: list[list[Any]] = [[] for _ in samples]
-        for start in range(0, len(tasks), step):
-            batch = tasks[start : start + step]
-            stages = self(scene, self.text_encoder(batch))
-            trails = stages.boxes.permute(1, 2, 0, 3)
-            for task, trail, logits in zip(batch, trails, stages.logits[-1], strict=True):
-                parts[task.image].append(best_of_task(trail, logits, task, limit))
-        nms_threshold = self.test_cfg.get('nms_threshold')
-        return [
-            detections(*image, limit, nms_threshold, rescale)
-            for image in zip(parts, names, samples, strict=True)
-        ]
+        asked = prediction.questions(self, [self.request(sample) for sample in samples])
+        scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
+        found = prediction.answer(self, scene, asked.label_ids, asked.words)
+        return prediction.report(self, asked, found, samples, rescale)
 
-    def _scene(
-        self, maps: Sequence[Tensor], proposals: InstanceList | None, samples: SampleList
-    ) -> Scene:
-        sizes = torch.tensor([sample.img_shape for sample in samples], device=maps[0].device)
-        if proposals is None:
-            return self.look(maps, sizes, None)
-        boxes = torch.stack([image.bboxes for image in proposals])
-        return self.look(maps, sizes, (boxes, torch.stack([image.features for image in proposals])))
-
-    def _names(self, sample: DetDataSample) -> Sequence[str]:
-        names = sample.get('text', tuple(self.text_encoder.labels))
+    def request(self, sample: DetDataSample) -> Request:
+        """What a sample asks for."""
+        names = sample.text if 'text' in sample else self.text_encoder.labels
         if isinstance(names, str):  # mmdet's own way to write a list: 'cat . dog .'
             names = [name.strip() for name in names.removesuffix(' .').split(' . ')]
         if not names:
             raise UserError('There is nothing to find: this model needs labels or a caption.')
-        return names
+        spoken = self.text_encoder.labels | sample.get('phrases', {})
+        return Request(tuple(names), tuple(map(spoken.get, names, names)), sample.get('caption'))
 
-    def _phrases(self, sample: DetDataSample) -> dict[str, str]:
-        return self.text_encoder.labels | sample.get('phrases', {})
+
+def starting_point(
+    proposals: InstanceList | None, samples: SampleList, device: torch.device
+) -> tuple[Tensor, tuple[Tensor, Tensor] | None]:
+    """The last two arguments of ``OmDetHead.look``."""
+    sizes = sent([sample.img_shape for sample in samples], device)
+    if proposals is None:
+        return sizes, None
+    boxes, queries = (
+        torch.stack([own[key] for own in proposals]) for key in ('bboxes', 'features')
+    )
+    return sizes, (boxes, queries)

@@ -1,6 +1,7 @@
 """The two ways in which a query reads the pooled features of its box (Eq. 3)."""
 
 import torch
+import torch.nn.functional as F
 from mmdet.models.layers import DynamicConv
 from torch import Tensor, nn
 
@@ -12,9 +13,16 @@ class RoIDynamicConv(DynamicConv):
         """(n, d) queries and (n, cells, d) regions to (n, d)."""
         # Slicing instead would zero two copies of these large kernels in the backward pass.
         squeeze, expand = self.dynamic_layer(queries).unflatten(1, (2, -1)).unbind(1)
-        hidden = self.norm_in(regions @ squeeze.unflatten(1, (self.in_channels, -1))).relu_()
-        cells = self.norm_out(hidden @ expand.unflatten(1, (-1, self.out_channels))).relu_()
+        hidden = _activate(self.norm_in, regions @ squeeze.unflatten(1, (self.in_channels, -1)))
+        cells = _activate(self.norm_out, hidden @ expand.unflatten(1, (-1, self.out_channels)))
         return self.fc_norm(self.fc_layer(cells.flatten(1))).relu_()
+
+
+def _activate(norm: nn.LayerNorm, cells: Tensor) -> Tensor:
+    """Norm and ReLU in the cells' own type: CUDA's autocast would copy them to float32 and back."""
+    weight, bias = norm.weight.to(cells.dtype), norm.bias.to(cells.dtype)
+    with torch.autocast(cells.device.type, enabled=False):
+        return F.layer_norm(cells, norm.normalized_shape, weight, bias, norm.eps).relu_()
 
 
 class RoICrossAttention(nn.Module):

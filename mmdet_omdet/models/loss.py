@@ -5,18 +5,20 @@ from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
-from mmdet.models.task_modules import BaseAssigner
+from mmdet.models.task_modules import HungarianAssigner
 from mmdet.structures import DetDataSample, SampleList
 from mmdet.structures.bbox import bbox_overlaps, bbox_xyxy_to_cxcywh
 from mmdet.utils import reduce_mean
 from mmengine.dist import get_world_size
-from mmengine.structures import InstanceData
 from torch import Tensor
-from torchvision.ops import sigmoid_focal_loss
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.records import ANY_CLASS
+from mmdet_omdet.models.boxes import iou
+from mmdet_omdet.models.matching import match
+from mmdet_omdet.ops.host_values import sent
 
+ALPHA = 0.25  # the focal loss's weight of objects, against background
 INSIDE = 0.5  # share of a predicted box that must lie in an ignore region
 
 
@@ -39,7 +41,7 @@ class SetLoss:
         quality: Teach a score to tell how well its box fits, not only that it is the match.
     """
 
-    assigners: Sequence[BaseAssigner]
+    assigners: Sequence[HungarianAssigner]
     cls_weight: float = 2.0
     l1_weight: float = 5.0
     giou_weight: float = 2.0
@@ -62,74 +64,67 @@ class SetLoss:
             match_on: Boxes and logits that stand in for the predictions in matching.
         """
         require_finite(boxes.detach().sum() + logits.detach().sum(), samples)
-        match_on = match_on or (boxes.detach(), logits.detach())
-        stage, image, query, target = self._match(*match_on, samples, matches)
+        device = boxes.device
+        pairs = match(
+            self.assigners, *(match_on or (boxes.detach(), logits.detach())), samples, matches
+        )
+        stage, image, query, target = sent(pairs, device)
         truth = torch.cat([sample.gt_instances.bboxes for sample in samples])
         labels = torch.cat([sample.gt_instances.labels for sample in samples])
-        count = reduce_mean(boxes.new_tensor(len(truth) * matches))
+        count = reduce_mean(boxes.new_full((), len(truth) * matches))
         # One object in all, however many ranks share the batch.
         count = count.clamp(min=1 / get_world_size())
 
-        found, truth = boxes[stage, image, query], truth[target]
-        sizes = boxes.new_tensor([sample.img_shape[::-1] * 2 for sample in samples])[image]
+        # Flat indices, whose gradient needs no sorting.
+        matched = (stage * boxes.shape[1] + image) * boxes.shape[2] + query
+        found, truth = boxes.flatten(0, 2).index_select(0, matched), truth[target]
+        sizes = sent([sample.img_shape[::-1] * 2 for sample in samples], device)[image]
         l1 = (bbox_xyxy_to_cxcywh(found - truth) / sizes).abs().sum()
-        giou = (1 - bbox_overlaps(found, truth, 'giou', is_aligned=True)).sum()
+        giou = (1 - iou(found, truth, generalised=True)).sum()
 
-        positives = (stage, image, query, labels[target])
-        taught = torch.stack(
-            [_taught(boxes[:, i].detach(), logits.shape[3], s) for i, s in enumerate(samples)], 1
+        positives = matched * logits.shape[3] + labels[target]
+        taught = _taught(boxes.detach(), logits.shape[3], samples)
+        taught.view(-1).index_fill_(0, positives, False)
+        background = _focal(logits, 1 - ALPHA).mul(taught).sum()
+        objects = self._object_loss(
+            logits.flatten().index_select(0, positives), found.detach(), truth
         )
-        taught[positives] = False
-        background = sigmoid_focal_loss(logits, torch.zeros_like(logits))
-        objects = self._object_loss(logits[positives], found.detach(), truth)
         return {
-            'loss_cls': self.cls_weight * ((background * taught).sum() + objects) / count,
+            'loss_cls': self.cls_weight * (background + objects) / count,
             'loss_l1': self.l1_weight * l1 / count,
             'loss_giou': self.giou_weight * giou / count,
         }
 
     def _object_loss(self, logits: Tensor, boxes: Tensor, truth: Tensor) -> Tensor:
         if not self.quality:
-            return sigmoid_focal_loss(logits, torch.ones_like(logits), reduction='sum')
-        overlaps = bbox_overlaps(boxes, truth, is_aligned=True)
-        return F.binary_cross_entropy_with_logits(logits, overlaps, reduction='sum')
-
-    def _match(self, boxes: Tensor, logits: Tensor, samples: SampleList, matches: int) -> Tensor:
-        """(4, pairs): stage, image, query, and the object's index in the whole batch."""
-        device = boxes.device
-        if len(boxes) > 1:
-            # One transfer, instead of a wait for the device at every stage of every image.
-            boxes, logits = boxes.cpu(), logits.cpu()
-        pairs, first = [], 0
-        for image, sample in enumerate(samples):
-            truth = InstanceData(
-                bboxes=sample.gt_instances.bboxes.to(boxes).repeat_interleave(matches, 0),
-                labels=sample.gt_instances.labels.to(boxes.device).repeat_interleave(matches),
-            )
-            for stage in range(len(boxes)):
-                predicted = InstanceData(bboxes=boxes[stage, image], scores=logits[stage, image])
-                assigner = self.assigners[min(stage, len(self.assigners) - 1)]
-                assigned = assigner.assign(predicted, truth, {'img_shape': sample.img_shape})
-                query = assigned.gt_inds.nonzero()[:, 0]
-                target = first + (assigned.gt_inds[query] - 1) // matches
-                place = query.new_tensor([[stage], [image]]).expand(2, len(query))
-                pairs.append(torch.cat([place, query[None], target[None]]))
-            first += len(sample.gt_instances)
-        return torch.cat(pairs, 1).to(device)
+            return _focal(-logits, ALPHA).sum()
+        return F.binary_cross_entropy_with_logits(logits, iou(boxes, truth), reduction='sum')
 
 
-def _taught(boxes: Tensor, width: int, sample: DetDataSample) -> Tensor:
-    """(S, N, k): where an unmatched prediction may be taught that it is background."""
-    labels = torch.arange(width, device=boxes.device)
+def _focal(logits: Tensor, weight: float) -> Tensor:
+    """The focal loss where the target is 0; where it is 1, that of the negated logits."""
+    return weight * logits.sigmoid().square() * F.softplus(logits)
+
+
+def _taught(boxes: Tensor, width: int, samples: SampleList) -> Tensor:
+    """(S, B, N, k): where an unmatched prediction may be taught that it is background."""
+    complete = sent(torch.stack([_complete(width, sample) for sample in samples]), boxes.device)
+    taught = complete[None, :, None].repeat(len(boxes), 1, boxes.shape[2], 1)
+    for image, sample in enumerate(samples):
+        if regions := sample.get('ignored_instances'):
+            inside = bbox_overlaps(boxes[:, image].flatten(0, 1), regions.bboxes, 'iof') > INSIDE
+            labels = regions.labels[:, None]
+            applies = (labels == torch.arange(width, device=boxes.device)) | (labels == ANY_CLASS)
+            taught[:, image] &= (inside.float() @ applies.float() == 0).view(len(boxes), -1, width)
+    return taught
+
+
+def _complete(width: int, sample: DetDataSample) -> Tensor:
+    """(k,) on the CPU: the labels of which the image is known to have no further object."""
+    labels = torch.arange(width)
     complete = labels < len(sample.text)
     if sample.get('negatives') is not None:
-        verified = torch.cat([labels.new_tensor(sample.negatives), sample.gt_instances.labels])
-        complete &= torch.isin(labels, verified)
+        verified = [*sample.negatives, *sample.gt_instances.labels.tolist()]
+        complete &= torch.isin(labels, labels.new_tensor(verified))
     complete[list(sample.get('not_exhaustive', ()))] = False
-    regions = sample.get('ignored_instances')
-    if not regions:
-        return complete.expand(*boxes.shape[:2], width)
-    inside = bbox_overlaps(boxes.flatten(0, 1), regions.bboxes, 'iof') > INSIDE
-    applies = (regions.labels[:, None] == labels) | (regions.labels[:, None] == ANY_CLASS)
-    excused = (inside.float() @ applies.float()) > 0
-    return complete & ~excused.view(*boxes.shape[:2], width)
+    return complete

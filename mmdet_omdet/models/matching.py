@@ -1,13 +1,23 @@
-"""The classification term of the matching cost (Eq. 6), over each image's own labels."""
+"""Match predictions to objects (Eq. 6), over each image's own labels."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import torch
 import torch.nn.functional as F
+from mmdet.models.task_modules import HungarianAssigner
 from mmdet.models.task_modules.assigners.match_cost import FocalLossCost
 from mmdet.registry import TASK_UTILS
+from mmdet.structures import SampleList
 from mmengine.structures import InstanceData
+from scipy.optimize import linear_sum_assignment
 from torch import Tensor
 
+from mmdet_omdet.errors import UserError
+
+# Up to this many predictions per image, a CPU computes the costs sooner than it launches kernels.
+ON_THE_CPU = 5000
 DEFAULT_ASSIGNER = dict(
     type='HungarianAssigner',
     match_costs=[
@@ -35,3 +45,58 @@ class TaskFocalCost(FocalLossCost):
         as_object = self.alpha * (1 - scores) ** self.gamma * F.softplus(-logits)
         as_background = (1 - self.alpha) * scores**self.gamma * F.softplus(logits)
         return self.weight * (as_object - as_background)
+
+
+def stage_assigners(train_cfg: dict | list[dict] | None) -> list[HungarianAssigner]:
+    """One assigner for each stage that ``train_cfg`` lists; equal ones are one object."""
+    stages = train_cfg if isinstance(train_cfg, list) else [train_cfg or {}]
+    configs = [stage.get('assigner', DEFAULT_ASSIGNER) for stage in stages]
+    built = [TASK_UTILS.build(config) for config in configs]
+    if not all(isinstance(assigner, HungarianAssigner) for assigner in built):
+        raise UserError('OmDetHead matches one to one, and so needs a HungarianAssigner.')
+    return [built[configs.index(config)] for config in configs]
+
+
+def match(
+    assigners: Sequence[HungarianAssigner],
+    boxes: Tensor,
+    logits: Tensor,
+    samples: SampleList,
+    matches: int = 1,
+) -> Tensor:
+    """The pairs that ``assign`` would give, from one cost matrix per image for all its stages.
+
+    Args:
+        assigners: One for each stage; the last also serves any further stages.
+        boxes, logits: (S, B, N, 4) and (S, B, N, k).
+        matches: How many predictions each object gets.
+
+    Returns:
+        (4, pairs) on the CPU: stage, image, query, and the object's index in the whole batch.
+    """
+    stages, _, queries, _ = boxes.shape
+    if stages * queries <= ON_THE_CPU:
+        boxes, logits = boxes.cpu(), logits.cpu()
+    counts = [len(sample.gt_instances) for sample in samples]
+    true_boxes, labels = (
+        torch.cat([sample.gt_instances[key] for sample in samples]).to(boxes.device).split(counts)
+        for key in ('bboxes', 'labels')
+    )
+    by_stage = [assigners[min(stage, len(assigners) - 1)] for stage in range(stages)]
+    pairs = [np.zeros((4, 0), np.int64)]
+    for image in np.flatnonzero(counts).tolist():
+        truth = InstanceData(bboxes=true_boxes[image], labels=labels[image])
+        meta = {'img_shape': samples[image].img_shape}
+        predicted = InstanceData(
+            bboxes=boxes[:, image].flatten(0, 1), scores=logits[:, image].flatten(0, 1)
+        )
+        costs = {
+            assigner: sum(cost(predicted, truth, meta) for cost in assigner.match_costs).cpu()
+            for assigner in set(by_stage)
+        }
+        for stage, assigner in enumerate(by_stage):
+            cost = costs[assigner].numpy()[stage * queries : (stage + 1) * queries]
+            query, copy = linear_sum_assignment(cost.repeat(matches, 1))
+            target = sum(counts[:image]) + copy // matches
+            pairs.append(np.stack(np.broadcast_arrays(stage, image, query, target)))
+    return torch.from_numpy(np.concatenate(pairs, 1))

@@ -1,60 +1,67 @@
 """From the head's scores to an image's detections."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
+from typing import Any
 
-import torch
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from mmdet_omdet.models.task import Task
+from mmdet_omdet.models.task import Request
+from mmdet_omdet.ops.host_values import sent
 
 BOXES_PER_PHRASE = 10  # grounding is judged by Recall@10
 
 
-def best_of_task(trail: Tensor, logits: Tensor, task: Task, limit: int) -> InstanceData:
-    """The best (query, label) pairs; for a caption, the best queries of every phrase.
+def detections(
+    trails: Tensor,
+    logits: Tensor,
+    label_ids: Tensor,
+    request: Request,
+    sample: DetDataSample,
+    test_cfg: Mapping[str, Any],
+    rescale: bool,
+) -> InstanceData:
+    """Merge the results of an image's r tasks, best first, with the boxes inside the image.
 
     Args:
-        trail: (N, blocks + 1, 4) each query's box at the start and after each block.
-        logits: (N, k), possibly padded.
+        trails: (r, N, S + 1, 4) each query's box at the start and after each block.
+        logits, label_ids: (r, N, k) and (r, k), where -1 marks the padding.
     """
-    count = len(task.label_ids)
-    logits = logits[:, :count]
-    if task.caption is None:
-        best, pairs = logits.flatten().topk(min(limit, logits.numel()))
-        queries, labels = pairs // count, pairs % count
+    limit, nms_threshold = test_cfg.get('max_per_img', 300), test_cfg.get('nms_threshold')
+    best, queries, labels = _candidates(logits, label_ids, request, limit)
+    trails = trails.take_along_dim(queries[..., None, None], 1).flatten(0, 1)
+    scores, labels = best.flatten().sigmoid(), labels.flatten()
+
+    scale = tuple(sample.scale_factor) if rescale else (1, 1)
+    corner, factor = sent([sample.img_shape[::-1] * 2, scale * 2], trails.device, trails.dtype)
+    trails = trails.clamp(min=0).minimum(corner) / factor
+    boxes = trails[:, -1]
+    kept = ((boxes[:, 2:] > boxes[:, :2]).all(1) & (labels >= 0)).nonzero()[:, 0]
+    if nms_threshold is None:
+        order = scores[kept].argsort(descending=True, stable=True)
     else:
-        best, queries = logits.topk(min(max(limit // count, BOXES_PER_PHRASE), len(logits)), 0)
-        labels = torch.arange(count, device=logits.device).expand_as(queries)
+        order = batched_nms(boxes[kept], scores[kept], labels[kept], nms_threshold)
+    kept = kept[order if request.caption else order[:limit]]
+    trails, labels = trails[kept], labels[kept]
     return InstanceData(
-        scores=best.flatten().sigmoid(),
-        labels=labels.new_tensor(task.label_ids)[labels.flatten()],
-        block_bboxes=trail[queries.flatten()],
+        scores=scores[kept],
+        labels=labels,
+        block_bboxes=trails,
+        bboxes=trails[:, -1].contiguous(),
+        label_names=[request.names[label] for label in labels.tolist()],
     )
 
 
-def detections(
-    parts: Sequence[InstanceData],
-    names: Sequence[str],
-    sample: DetDataSample,
-    limit: int,
-    nms_threshold: float | None,
-    rescale: bool,
-) -> InstanceData:
-    """Merge the results of an image's tasks, best first, with the boxes inside the image."""
-    found = InstanceData.cat(list(parts))
-    trail = found.block_bboxes
-    trail = trail.clamp(min=0).minimum(trail.new_tensor(sample.img_shape[::-1] * 2))
-    if rescale:
-        trail = trail / trail.new_tensor(tuple(sample.scale_factor) * 2)
-    found.block_bboxes, found.bboxes = trail, trail[:, -1]
-    found = found[(found.bboxes[:, 2:] > found.bboxes[:, :2]).all(1)]
-    if nms_threshold is None:
-        order = found.scores.argsort(descending=True, stable=True)
-    else:
-        order = batched_nms(found.bboxes, found.scores, found.labels, nms_threshold)
-    found = found[order if sample.get('caption') else order[:limit]]
-    found.label_names = [names[label] for label in found.labels.tolist()]
-    return found
+def _candidates(
+    logits: Tensor, label_ids: Tensor, request: Request, limit: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Logit, query and label of each task's best pairs; for a caption, each phrase's best."""
+    tasks, queries, width = logits.shape
+    if request.caption is None:
+        best, pairs = logits.flatten(1).topk(min(limit, queries * width))
+        return best, pairs // width, label_ids.gather(1, pairs % width)
+    share = max(limit * tasks // len(set(request.names)), BOXES_PER_PHRASE)
+    best, chosen = logits.topk(min(share, queries), 1)
+    return best, chosen.flatten(1), label_ids[:, None].expand_as(chosen)

@@ -1,10 +1,18 @@
 """What an image is asked for: as words, and as the tensors that the head reads."""
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Request:
+    """An image's labels, what the text tower is told for each, and perhaps a caption."""
+
+    names: tuple[str, ...]
+    phrases: tuple[str, ...]
+    caption: str | None = None
 
 
 @dataclass(frozen=True)
@@ -41,22 +49,20 @@ class EncodedTasks:
     label_padding: Tensor
 
 
-def chunked_tasks(
-    image: int, names: Sequence[str], phrases: Mapping[str, str], caption: str | None, limit: int
-) -> list[Task]:
+def chunked_tasks(image: int, request: Request, limit: int) -> list[Task]:
     """Divide any number of labels into tasks of nearly equal size, at most ``limit`` each.
 
     The labels are sorted first, so that the order in which they were given changes nothing.
     """
-    first_position = {name: index for index, name in reversed(list(enumerate(names)))}
-    ordered = sorted((phrases.get(name, name), name) for name in first_position)
+    first_position = {name: index for index, name in reversed(list(enumerate(request.names)))}
+    ordered = sorted((request.phrases[index], name) for name, index in first_position.items())
     count = math.ceil(len(ordered) / limit)
     return [
         Task(
             image,
             tuple(phrase for phrase, _ in ordered[start::count]),
             tuple(first_position[name] for _, name in ordered[start::count]),
-            caption,
+            request.caption,
         )
         for start in range(count)
     ]

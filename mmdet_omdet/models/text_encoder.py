@@ -10,8 +10,10 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from mmdet_omdet.models.no_tower import NoTower
 from mmdet_omdet.models.task import EncodedTasks, Task
 from mmdet_omdet.models.text_tower import TextTower, with_signature
+from mmdet_omdet.ops.host_values import sent
 
 
 class _Branch(nn.Module):
@@ -39,7 +41,8 @@ class TextEncoder(nn.Module):
     trained on, but not the tower. Known labels therefore need neither tower nor network.
 
     Args:
-        tower: A Hugging Face text or image-text model, or a local folder.
+        tower: A Hugging Face text or image-text model, or a local folder. With ``None`` and a
+            ``tower_dim``, names have no meaning, and the model has fixed classes.
         dim: Width of the head.
         tower_dim: Width of the tower; read from its config if omitted.
         with_task: False leaves out the task layer, for shallow fusion.
@@ -52,14 +55,14 @@ class TextEncoder(nn.Module):
 
     def __init__(
         self,
-        tower: str = 'openai/clip-vit-base-patch16',
+        tower: str | None = 'openai/clip-vit-base-patch16',
         dim: int = 256,
         num_heads: int = 8,
         tower_dim: int | None = None,
         with_task: bool = True,
     ) -> None:
         super().__init__()
-        self.tower = TextTower(tower)
+        self.tower = TextTower(tower) if tower else NoTower(tower_dim)
         self.tower_dim = tower_dim or self.tower.width
         self.task_branch = _Branch(self.tower_dim, dim, num_heads) if with_task else None
         self.label_branch = _Branch(self.tower_dim, dim, num_heads)
@@ -71,6 +74,10 @@ class TextEncoder(nn.Module):
 
     def forward(self, tasks: Sequence[Task]) -> EncodedTasks:
         """Encode the words of each task."""
+        return self.embed(*self.words(tasks))
+
+    def words(self, tasks: Sequence[Task]) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """The arguments of ``embed``: what the tower says of each task."""
         device = self.table.device
         phrases = [phrase for task in tasks for phrase in task.phrases]
         labels = self.features(phrases).split([len(task.phrases) for task in tasks])
@@ -78,8 +85,8 @@ class TextEncoder(nn.Module):
             own if task.caption is None else self.tower.tokens(task.caption, device)
             for task, own in zip(tasks, labels, strict=True)
         ]
-        images = torch.tensor([task.image for task in tasks], device=device)
-        return self.embed(images, *_pad(tokens), *_pad(labels))
+        images = sent([task.image for task in tasks], device)
+        return images, *_pad(tokens), *_pad(labels)
 
     def embed(
         self,
@@ -104,7 +111,7 @@ class TextEncoder(nn.Module):
         if new := [phrase for phrase in dict.fromkeys(phrases) if phrase not in rows]:
             rows = rows | {phrase: len(table) + index for index, phrase in enumerate(new)}
             table = torch.cat([table, self.tower.phrases(new, table.device)])
-        return table[[rows[phrase] for phrase in phrases]]
+        return table.index_select(0, sent([rows[phrase] for phrase in phrases], table.device))
 
     def adopt(self, vocabularies: Iterable[Mapping[str, str]]) -> None:
         """Make these the model's own labels, and store their features.
@@ -145,8 +152,8 @@ class TextEncoder(nn.Module):
     def _prompted_table(self) -> Tensor:
         if self.prompt is None:
             return self.table
-        rows = torch.tensor([self.rows[phrase] for phrase in self.prompted])
-        return self.table.index_add(0, rows.to(self.table.device), self.prompt)
+        rows = sent([self.rows[phrase] for phrase in self.prompted], self.table.device)
+        return self.table.index_add(0, rows, self.prompt)
 
     def _store_distinct(self, phrases: list[str]) -> None:
         """Store one data set's phrases, separating those read as the same, like "A" and "a"."""
@@ -179,7 +186,7 @@ def _pad(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     padded = pad_sequence(list(rows), batch_first=True)
     lengths = torch.tensor([len(row) for row in rows])
     padding = torch.arange(padded.shape[1]) >= lengths[:, None]
-    return padded, padding.to(padded.device)
+    return padded, sent(padding, padded.device)
 
 
 def text_encoder_of(model: nn.Module) -> TextEncoder | None:

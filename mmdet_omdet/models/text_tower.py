@@ -1,5 +1,6 @@
 """The frozen language model that turns text into features."""
 
+import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -121,6 +122,8 @@ class TextTower:
                 'New labels need the text tower, and so transformers: install the "hub" extra '
                 '("hub-old-torch" beside torch 2.1).'
             ) from error
+        # Otherwise each of a loader's workers warns that it was forked.
+        os.environ.setdefault('TOKENIZERS_PARALLELISM', 'false')
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
         try:

@@ -1,13 +1,14 @@
-"""Convolution, bias, residual sum and ReLU as one step, for inference on channels-last maps."""
+"""Convolution, bias, residual sum and ReLU as one step, on channels-last maps."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# These are the oneDNN kernels that torch.compile emits. Under torch 2.1 they have hung.
-_HAS_FUSED_KERNELS = torch.__version__ >= '2.6' and torch.backends.mkldnn.is_available()
+# These are the kernels that torch's compilers emit. Under torch 2.1 oneDNN's have hung.
+HAS_FUSED_KERNELS = torch.__version__ >= '2.6'
 
 
 @dataclass(frozen=True)
@@ -21,49 +22,99 @@ class Geometry:
 
 
 class FusedConv:
-    """``relu(conv(maps) + residual)``, on the device and in the type of ``weight``."""
+    """``relu(conv(maps) + residual)``, on the device and in the type of ``weight``.
+
+    It gives no gradients; ``fused_conv`` does.
+    """
 
     def __init__(self, weight: Tensor, bias: Tensor, geometry: Geometry, relu: bool) -> None:
         # Not packed ahead: the packing depends on the image size, and a wrong one is 4x slower.
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.geometry, self.relu = bias, geometry, relu
-        self.is_fused = _is_fusable(weight)
+        self.is_fused = _cudnn_fuses(weight) and relu or _onednn_fuses(weight)
 
-    def __call__(self, maps: Tensor, residual: Tensor | None = None) -> Tensor:
-        """The result may overwrite ``residual``: fresh memory costs more than a 1x1 kernel."""
-        if self.is_fused:
-            return self._onednn(maps, residual)
+    def __call__(
+        self, maps: Tensor, residual: Tensor | None = None, overwrite: bool = True
+    ) -> Tensor:
+        """The result may ``overwrite`` the residual: fresh memory costs more than a 1x1 kernel."""
+        if self.is_fused and maps.is_cpu:
+            return self._onednn(maps, residual, overwrite)
         shape = self.geometry
-        maps = F.conv2d(
-            maps, self.weight, self.bias, shape.stride, shape.padding, shape.dilation, shape.groups
-        )
+        geometry = (shape.stride, shape.padding, shape.dilation, shape.groups)
+        if self.is_fused:
+            if residual is None:
+                return torch.cudnn_convolution_relu(maps, self.weight, self.bias, *geometry)
+            return torch.cudnn_convolution_add_relu(
+                maps, self.weight, residual, 1, self.bias, *geometry
+            )
+        maps = F.conv2d(maps, self.weight, self.bias, *geometry)
         if residual is not None:
             maps += residual
         return maps.relu_() if self.relu else maps
 
-    def _onednn(self, maps: Tensor, residual: Tensor | None) -> Tensor:
-        shape = self.geometry
-        arguments = (
-            maps,
-            self.weight,
-            self.bias,
-            shape.padding,
-            shape.stride,
-            shape.dilation,
-            shape.groups,
-        )
+    def _onednn(self, maps: Tensor, residual: Tensor | None, overwrite: bool) -> Tensor:
+        shape, kernels = self.geometry, torch.ops.mkldnn
+        conv = (self.weight, self.bias, shape.padding, shape.stride, shape.dilation, shape.groups)
         if residual is None:
-            return torch.ops.mkldnn._convolution_pointwise(
-                *arguments, 'relu' if self.relu else 'none', [], ''
+            return kernels._convolution_pointwise(
+                maps, *conv, 'relu' if self.relu else 'none', [], ''
             )
-        return torch.ops.mkldnn._convolution_pointwise_.binary(
-            residual, *arguments, 'add', None, 'relu' if self.relu else None, [], ''
+        after: tuple = ('add', None, 'relu' if self.relu else None, [], '')
+        if overwrite:
+            return kernels._convolution_pointwise_.binary(residual, maps, *conv, *after)
+        return kernels._convolution_pointwise.binary(maps, residual, *conv, *after)
+
+
+def fused_conv(
+    maps: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    residual: Tensor | None,
+    geometry: Geometry,
+    relu: bool,
+) -> Tensor:
+    """``FusedConv`` with gradients, for which it keeps only its input and its result."""
+    return _WithGradients.apply(maps, weight, bias, residual, geometry, relu)
+
+
+class _WithGradients(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        maps: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        residual: Tensor | None,
+        geometry: Geometry,
+        relu: bool,
+    ) -> Tensor:
+        conv = FusedConv(weight, bias, geometry, relu)
+        result = conv(maps, residual, overwrite=False)
+        ctx.geometry = geometry
+        ctx.save_for_backward(maps, conv.weight, result if relu else None)
+        return result
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        (maps, weight, result), shape = ctx.saved_tensors, ctx.geometry
+        if result is not None:
+            gradient = torch.ops.aten.threshold_backward(gradient, result, 0)
+        geometry = (shape.stride, shape.padding, shape.dilation, False, (0, 0), shape.groups)
+        gradients = torch.ops.aten.convolution_backward(
+            gradient, maps, weight, [len(weight)], *geometry, ctx.needs_input_grad[:3]
         )
+        return *gradients, gradient if ctx.needs_input_grad[3] else None, None, None
 
 
-def _is_fusable(weight: Tensor) -> bool:
-    if not _HAS_FUSED_KERNELS or weight.device.type != 'cpu':
+def _onednn_fuses(weight: Tensor) -> bool:
+    if not (HAS_FUSED_KERNELS and weight.is_cpu and torch.backends.mkldnn.is_available()):
         return False
     if weight.dtype == torch.bfloat16:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return weight.dtype == torch.float32
+
+
+def _cudnn_fuses(weight: Tensor) -> bool:
+    # Its fused kernels are slow for an image's three channels and for narrow groups.
+    is_wide = weight.shape[1] % 64 == 0
+    return HAS_FUSED_KERNELS and is_wide and weight.is_cuda and torch.version.hip is None

@@ -1,6 +1,7 @@
 """Which floating-point type is fastest on a device."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 
@@ -24,3 +25,12 @@ def fast_dtype(device: torch.device | str) -> torch.dtype:
         exact_check = getattr(torch.cpu, '_is_avx512_bf16_supported', None)
         native = device.type == 'cpu' and exact_check is not None and exact_check()
     return torch.bfloat16 if native else torch.float32
+
+
+def computing_in(
+    device: torch.device, dtype: torch.dtype, cache_enabled: bool = True
+) -> AbstractContextManager:
+    """Autocast to ``dtype``, unless that is float32."""
+    if dtype == torch.float32:
+        return nullcontext()
+    return torch.autocast(device.type, dtype, cache_enabled=cache_enabled)

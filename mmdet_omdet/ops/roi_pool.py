@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from mmdet_omdet.ops.host_values import filled
+
 
 class Pyramid:
     """Feature maps as one float32 table with a row per cell, ready to be pooled many times.
@@ -24,10 +26,11 @@ class Pyramid:
         rows = [level.permute(0, 2, 3, 1).flatten(0, 2).float() for level in maps]
         self.table = torch.cat(rows) if len(rows) > 1 else rows[0].contiguous()
         device = self.table.device
-        counts = torch.tensor([len(level) for level in rows], device=device)
+        counts = filled([len(level) for level in rows], device, torch.long)
         self.starts = counts.cumsum(0) - counts
-        self.shapes = torch.tensor([level.shape[2:] for level in maps], device=device)
-        self.strides = torch.tensor(strides, dtype=torch.float32, device=device)
+        sides = [side for level in maps for side in level.shape[2:]]
+        self.shapes = filled(sides, device, torch.long).view(-1, 2)
+        self.strides = filled(strides, device, torch.float32)
 
     def pool(
         self, boxes: Tensor, image_index: Tensor, levels: Tensor, size: int, sampling_ratio: int
@@ -48,9 +51,14 @@ class Pyramid:
     ) -> tuple[Tensor, Tensor]:
         """Table rows and their weights for each output cell, both (n, size^2, (2 * ratio)^2)."""
         corners = boxes.detach().float() / self.strides[levels, None] - 0.5
-        height, width = self.shapes[levels].unbind(1)
-        y, y_weights = axis_taps(corners[:, 1], corners[:, 3], height, size, ratio)
-        x, x_weights = axis_taps(corners[:, 0], corners[:, 2], width, size, ratio)
+        shapes = self.shapes[levels]
+        height, width = shapes.unbind(1)
+        # Both axes in one call, since a GPU spends its time on launching these small kernels.
+        low, high = corners[:, :2].flatten(), corners[:, 2:].flatten()
+        taps = axis_taps(low, high, shapes.flip(1).flatten(), size, ratio)
+        (x, y), (x_weights, y_weights) = (
+            part.unflatten(0, shapes.shape).unbind(1) for part in taps
+        )
         first = self.starts[levels] + image_index * height * width
         y = first[:, None, None] + y * width[:, None, None]
         rows = y[:, :, None, :, None] + x[:, None, :, None, :]

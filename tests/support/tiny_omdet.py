@@ -35,7 +35,7 @@ def build(config):
     """A model from its config, with one text tower for the whole test run."""
     with DefaultScope.overwrite_default_scope('mmdet'):
         model = MODELS.build(config)
-    if encoder := getattr(model.roi_head, 'text_encoder', None):
+    if (encoder := getattr(model.roi_head, 'text_encoder', None)) and encoder.tower.name:
         encoder.tower = shared_tower(encoder.tower.name)
     return model
 

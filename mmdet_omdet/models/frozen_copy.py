@@ -1,0 +1,106 @@
+"""A copy of a detector that only predicts, and does so sooner than the detector itself."""
+
+import copy
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any
+
+import torch
+from mmdet.models.necks import FPN
+from torch import Tensor, nn
+
+from mmdet_omdet.models import prediction
+from mmdet_omdet.models.fused_blocks import fold_for_good
+from mmdet_omdet.ops.folded_norm import is_batch_norm
+from mmdet_omdet.ops.graph_replay import GraphReplay
+from mmdet_omdet.ops.precision import computing_in
+
+REMEMBERED_QUESTIONS = 8
+
+
+class FrozenCopy:
+    """BatchNorm is folded, the weights have the type that is computed in, the tensors of recent
+    label lists are kept, and a GPU replays graphs. Weights that need no change are shared.
+
+    Attributes:
+        questions: ``prediction.questions``, given a tuple of requests.
+        answer: ``OmDet.answer``.
+    """
+
+    def __init__(self, model: Any, dtype: torch.dtype) -> None:
+        self.dtype = dtype
+        tensors = _tensors(model)
+        self._stamp = _stamp(tensors)
+        # A change through ``.data`` counts no version, so a value of each tensor is watched too.
+        filled = (tensor for tensor in tensors if tensor.numel() and tensor.is_floating_point())
+        self._watched = [tensor.detach().as_strided((1,), (1,)) for tensor in filled]
+        self._values = torch.cat(self._watched)
+
+        frozen = _sharing_copy(model, tensors)
+        fold_for_good(frozen.backbone)
+        if dtype != torch.float32:
+            _lower_precision(frozen, dtype)
+        self.questions = lru_cache(REMEMBERED_QUESTIONS)(
+            partial(prediction.questions, frozen.roi_head)
+        )
+        self.answer = GraphReplay(partial(_answer, frozen, dtype))
+        self.device = self._values.device
+
+    def matches(self, model: nn.Module) -> bool:
+        """Whether ``model`` still has the weights that were copied."""
+        if _stamp(_tensors(model)) != self._stamp:
+            return False
+        return torch.allclose(torch.cat(self._watched), self._values, 0, 0, equal_nan=True)
+
+
+def _answer(frozen: Any, dtype: torch.dtype, inputs: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
+    # Autocast's cache would leave a graph with weights that are freed later.
+    with computing_in(inputs.device, dtype, cache_enabled=False):
+        return frozen.answer(inputs, *rest)
+
+
+def _tensors(model: nn.Module) -> list[Tensor]:
+    return [
+        tensor
+        for module in model.modules()
+        for tensor in (*module._parameters.values(), *module._buffers.values())
+        if tensor is not None
+    ]
+
+
+def _stamp(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
+    return [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors]
+
+
+def _sharing_copy(model: Any, tensors: Sequence[Tensor]) -> Any:
+    shared: dict[int, Any] = {
+        id(t): nn.Parameter(t.detach(), False) if isinstance(t, nn.Parameter) else t.detach()
+        for t in tensors
+    }
+    tower = model.roi_head.text_encoder.tower
+    return copy.deepcopy(model, shared | {id(tower): tower})
+
+
+def _lower_precision(frozen: Any, dtype: torch.dtype) -> None:
+    """Cast once what autocast would cast at every call, and keep the large maps in that type."""
+    for module in frozen.roi_head.modules():
+        if isinstance(module, nn.Linear | nn.MultiheadAttention):
+            _cast(module, dtype)
+    for part in filter(None, (frozen.backbone, getattr(frozen, 'neck', None))):
+        for module in part.modules():
+            if not is_batch_norm(module):
+                _cast(module, dtype)
+            if isinstance(module, nn.LayerNorm | nn.GroupNorm) or type(module) is FPN:
+                module.forward = partial(_without_autocast, module.forward, dtype)
+
+
+def _cast(module: nn.Module, dtype: torch.dtype) -> None:
+    for parameter in module.parameters(recurse=False):
+        parameter.data = parameter.data.to(dtype)
+
+
+def _without_autocast(forward: Callable, dtype: torch.dtype, maps: Any) -> Any:
+    """CUDA's autocast would normalise and upsample in float32."""
+    is_one = isinstance(maps, Tensor)
+    with torch.autocast((maps if is_one else maps[0]).device.type, enabled=False):
+        return forward(maps.to(dtype) if is_one else [level.to(dtype) for level in maps])

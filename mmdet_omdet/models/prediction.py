@@ -1,0 +1,92 @@
+"""Ask the head for any number of labels: in chunks, or by shortlisting them first."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
+
+import torch
+from mmdet.structures import SampleList
+from mmdet.utils import InstanceList
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from mmdet_omdet.models.postprocess import detections
+from mmdet_omdet.models.task import Request, chunked_tasks
+from mmdet_omdet.ops.host_values import sent
+
+if TYPE_CHECKING:
+    from mmdet_omdet.models.head import OmDetHead, Scene
+
+# Queries refined at once. A CPU is fastest while they fit its cache.
+QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
+
+
+@dataclass
+class Questions:
+    """The R tasks of a batch, as tensors.
+
+    Attributes:
+        tasks_per_image: The tasks of an image follow each other.
+        label_ids: (R, k) the position of each label in its image's list; -1 at the padding.
+        words: What ``TextEncoder.words`` gives.
+    """
+
+    requests: Sequence[Request]
+    tasks_per_image: list[int]
+    label_ids: Tensor
+    words: tuple[Tensor, ...]
+
+
+def questions(head: 'OmDetHead', requests: Sequence[Request]) -> Questions:
+    """An image whose labels are to be shortlisted gets one task that holds them all."""
+    is_shortlisted = head.shortlist and all(request.caption is None for request in requests)
+    by_image = [
+        chunked_tasks(image, request, len(request.names) if is_shortlisted else head.max_labels)
+        for image, request in enumerate(requests)
+    ]
+    tasks = [task for own in by_image for task in own]
+    ids = pad_sequence([torch.tensor(task.label_ids) for task in tasks], True, -1)
+    words = head.text_encoder.words(tasks)
+    return Questions(requests, [len(own) for own in by_image], sent(ids, words[0].device), words)
+
+
+def answer(
+    head: 'OmDetHead', scene: 'Scene', label_ids: Tensor, words: Sequence[Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Tensors in, tensors out, and no size that depends on their values.
+
+    Returns:
+        (R, N, S + 1, 4) each query's box at the start and after each block, the last block's
+        (R, N, k) logits, and the (R, k) ``label_ids`` that they are for.
+    """
+    trails, logits = _run(head, scene, words)
+    if label_ids.shape[1] > head.max_labels:
+        images, _, _, labels, padding = words
+        kept = logits.amax(1).topk(head.max_labels).indices.sort().values
+        label_ids, padding = label_ids.gather(1, kept), padding.gather(1, kept)
+        labels = labels.take_along_dim(kept[..., None], 1)
+        trails, logits = _run(head, scene, (images, labels, padding, labels, padding))
+    return trails, logits, label_ids
+
+
+def report(
+    head: 'OmDetHead', asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
+) -> InstanceList:
+    """Each image's detections, from what ``answer`` gave."""
+    spans = pairwise(accumulate(asked.tasks_per_image, initial=0))
+    return [
+        detections(*(part[start:end] for part in found), request, sample, head.test_cfg, rescale)
+        for (start, end), request, sample in zip(spans, asked.requests, samples, strict=True)
+    ]
+
+
+def _run(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    queries = head.dense.num_queries if head.dense else scene.start[0].shape[1]  # type: ignore[index]
+    step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // queries)
+    trails, logits = [], []
+    for some in zip(*(part.split(step) for part in words), strict=True):
+        stages = head(scene, head.text_encoder.embed(*some))
+        trails.append(stages.boxes.permute(1, 2, 0, 3))
+        logits.append(stages.logits[-1])
+    return torch.cat(trails), torch.cat(logits)

@@ -1,0 +1,129 @@
+"""The fast path of prediction, against the detector's plain modules."""
+
+import copy
+
+import pytest
+import torch
+from support.tiny_omdet import LEARNED, batch, predict, sample, tiny_model
+
+from mmdet_omdet.models import detector
+from mmdet_omdet.models.frozen_copy import FrozenCopy
+from mmdet_omdet.ops.graph_replay import CALLS_BEFORE_CAPTURE
+
+DEVICES = [
+    'cpu',
+    pytest.param('cuda', marks=pytest.mark.skipif(not torch.cuda.is_available(), reason='no GPU')),
+]
+NO_TOWER = {'roi_head.text_encoder': dict(tower=None, tower_dim=32), 'roi_head.max_labels': 4}
+CONVNEXT = dict(name='convnext_atto', frozen=(), out_indices=(1, 2), norm_outputs=True)
+MODELS = {
+    'dense': {},
+    'learned': LEARNED,
+    'shortlist': {'test_cfg.rcnn.shortlist': True},
+    'convnext': {f'backbone.{key}': value for key, value in CONVNEXT.items()},
+}
+NAMES = list('abcdefghi')
+
+
+def model_on(device, changes=None):
+    model = tiny_model(NO_TOWER | (changes or {}))
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.running_mean.normal_(std=0.1)
+            module.weight.data.uniform_(0.5, 1)
+    return model.to(device).eval()
+
+
+def plainly(model, *samples):
+    with torch.enable_grad():
+        return [result.pred_instances for result in model.test_step(batch(*samples))]
+
+
+def assert_close(found, expected, atol=1e-4):
+    """By the scores in order, which ties between boxes do not disturb."""
+    for ours, theirs in zip(found, expected, strict=True):
+        torch.testing.assert_close(ours.scores[:20], theirs.scores[:20], atol=atol, rtol=0)
+        assert len(ours) >= 20
+
+
+@pytest.fixture(autouse=True)
+def _exact(float32, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
+
+
+@pytest.mark.parametrize('device', DEVICES)
+@pytest.mark.parametrize('kind', MODELS)
+def test_it_finds_what_the_plain_modules_find(device, kind):
+    model = model_on(device, MODELS[kind])
+    # Two shapes take turns, for long enough to be captured, with new pixels and labels each time.
+    for turn in range(2 * CALLS_BEFORE_CAPTURE + 4):
+        shape = [(64, 96), (90, 60)][turn % 2]
+        images = [sample([f'{n}{turn}' for n in NAMES], shape=shape, seed=turn + i) for i in (0, 9)]
+        found, expected = predict(model, *images), plainly(model, *images)
+        assert_close(found, expected)
+        assert found[0].label_names[0] == expected[0].label_names[0]
+        torch.testing.assert_close(found[0].bboxes[0], expected[0].bboxes[0], atol=0.01, rtol=0)
+    assert len(detector._COPIES[model].answer.recordings) == (2 if device == 'cuda' else 0)
+
+
+@pytest.mark.parametrize('device', DEVICES)
+@pytest.mark.parametrize('kind', ['learned', 'convnext'])
+def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
+    model = model_on(device, MODELS[kind] | {'test_cfg.rcnn.nms_threshold': None})
+    (exact,) = predict(model, sample(NAMES))
+    monkeypatch.setenv('OMDET_PRECISION', 'bfloat16')
+    for _ in range(CALLS_BEFORE_CAPTURE + 2):
+        (fast,) = predict(model, sample(NAMES))
+        assert not torch.equal(fast.scores, exact.scores)
+        torch.testing.assert_close(fast.scores[:10], exact.scores[:10], atol=0, rtol=0.15)
+    assert len(detector._COPIES[model].answer.recordings) == (device == 'cuda')
+    assert {weight.dtype for weight in model.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    'change',
+    [
+        lambda model: model.backbone.body.layer2[0].bn1.weight.data.mul_(-1),
+        lambda model: model.backbone.body.layer2[0].bn1.running_mean[1:].add_(1),
+        lambda model: model.load_state_dict(tiny_model(NO_TOWER).state_dict(), assign=True),
+        lambda model: model.roi_head.text_encoder.store(NAMES, torch.randn(len(NAMES), 32)),
+    ],
+    ids=['through data', 'in part', 'assigned', 'new words'],
+)
+def test_changed_weights_are_noticed(change):
+    model = model_on('cpu')
+    (before,) = predict(model, sample(NAMES))
+    change(model)
+    (after,) = predict(model, sample(NAMES))
+    assert not torch.allclose(after.scores[:20], before.scores[:20], atol=1e-4, rtol=0)
+    assert_close([after], plainly(model, sample(NAMES)))
+
+
+def test_the_copy_is_made_once_and_leaves_the_model_as_it_was(monkeypatch):
+    model, made = model_on('cpu'), []
+    weights = copy.deepcopy(model.state_dict())
+    monkeypatch.setattr(detector, 'FrozenCopy', lambda *args: made.append(1) or FrozenCopy(*args))
+    with torch.inference_mode():
+        first = predict(model, sample(NAMES))
+    assert_close(predict(model, sample(NAMES)), first, atol=0)
+    assert made == [1]
+    torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)
+
+
+def test_a_shortlist_gives_what_asking_for_its_labels_alone_gives():
+    model = model_on('cpu', MODELS['shortlist'])
+    found, few = predict(model, sample(NAMES), sample(['a', 'b']))
+    assert_close([few], predict(model, sample(['a', 'b'])))
+    _, _, label_ids = detector._COPIES[model].answer(*graph_inputs(model))
+    kept = [NAMES[index] for index in label_ids[0]]
+    assert set(found.label_names) <= set(kept) and len(kept) == 4
+    assert_close([found], predict(model, sample(kept)))
+    # The best label of one task that holds all of them is on the list.
+    (whole,) = predict(model_on('cpu', {'roi_head.max_labels': 9}), sample(NAMES))
+    assert whole.label_names[0] in kept
+
+
+def graph_inputs(model):
+    data = model.data_preprocessor(batch(sample(NAMES)))
+    asked = detector._COPIES[model].questions((model.roi_head.request(sample(NAMES)),))
+    return data['inputs'], torch.tensor([[64, 96]]), asked.label_ids, *asked.words
