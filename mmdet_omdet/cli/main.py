@@ -13,6 +13,7 @@ from mmdet_omdet.version import __version__
 COMMANDS = {
     'inspect': 'show the format, splits, classes and problems of a data set',
     'rank': 'rank pre-trained detectors for a data set without fine-tuning',
+    'finetune': 'fine-tune the models of a zoo, to check a ranking against the truth',
     'train': 'train OmDet on one or more data sets',
     'test': 'measure a trained model on held-out images',
     'detect': 'find the named things in images',

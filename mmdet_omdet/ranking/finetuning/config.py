@@ -7,10 +7,13 @@ from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.records import Split
 from mmdet_omdet.ranking.extraction.identity import fingerprint
 from mmdet_omdet.ranking.extraction.mmdet_files import checkpoint_file
 from mmdet_omdet.ranking.finetuning.python_text import assignments
 from mmdet_omdet.ranking.result import FineTuning
+from mmdet_omdet.ranking.sample import Sample
 from mmdet_omdet.ranking.store import cache_key, read_cached, write_cached
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights.atomic import write_text
@@ -39,6 +42,18 @@ class TrainingData:
     scale: tuple[int, int]
     image_count: int
 
+    @classmethod
+    def of(
+        cls, path: Path, images: str | Path | None, data: Split, sample: Sample
+    ) -> 'TrainingData':
+        """The target whose training split is ``data``, at the image size of ``sample``."""
+        if any(record.caption is not None for record in data.records):
+            raise UserError('the target has captions instead of classes.')
+        scale = int(sample.sizes.max()), int(sample.sizes.min(axis=1).max())
+        folder = str(Path(images).expanduser().resolve()) if images else None
+        classes = tuple(sorted(data.classes))
+        return cls(str(path.resolve()), folder, classes, scale, sample.available)
+
 
 def file_name(name: str) -> str:
     """``name`` as one harmless part of a path."""
@@ -47,7 +62,7 @@ def file_name(name: str) -> str:
 
 def write_config(entry: ZooEntry, data: TrainingData, folder: Path) -> FineTuning:
     """A config of the same name that differs, perhaps by the user's edits, is left alone."""
-    text = _config_text(entry, data)
+    text = config_text(entry, data)
     stem = f'finetune_{file_name(entry.name)}'
     paths = (folder / (f'{stem}.py' if n == 1 else f'{stem}_{n}.py') for n in count(1))
     path = next(path for path in paths if not path.exists() or path.read_bytes() == text.encode())
@@ -56,17 +71,18 @@ def write_config(entry: ZooEntry, data: TrainingData, folder: Path) -> FineTunin
     return FineTuning(entry.name, str(path), shlex.join(command))
 
 
-def _config_text(entry: ZooEntry, data: TrainingData) -> str:
+def config_text(entry: ZooEntry, data: TrainingData) -> str:
+    """The config, as Python."""
     weights = entry.checkpoint and str(checkpoint_file(entry))
     key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data))
     text = read_cached('configs', key)
     if text is None:
         from mmdet_omdet.ranking.finetuning.recipe import recipe_for  # This one needs torch.
 
-        recipe = recipe_for(entry, len(data.classes))
+        recipe = recipe_for(entry, len(data.classes), max(data.scale))
         sections = {
             'The model and its starting weights': _model(recipe),
-            'The data: its training split, and held-out images': _data(data),
+            'The data: its training split, and held-out images': _data(recipe, data),
             'The schedule': _schedule(recipe, data),
         }
         text = '\n'.join(f'# {title}\n{assignments(part)}' for title, part in sections.items())
@@ -78,18 +94,20 @@ def _model(recipe: 'Recipe') -> dict[str, Any]:
     return dict(
         custom_imports=dict(imports=list(dict.fromkeys(['mmdet_omdet', *recipe.imports]))),
         default_scope='mmdet',
+        custom_hooks=[dict(type='OmDetHook')] if recipe.is_omdet else [],
         model=recipe.model,
         load_from=recipe.load_from,
         # A borrowed backbone may carry layers that its new head does not use.
-        find_unused_parameters=recipe.load_from is None,
+        find_unused_parameters=recipe.model['backbone']['type'] == 'PretrainedPyramid',
     )
 
 
-def _data(data: TrainingData) -> dict[str, Any]:
+def _data(recipe: 'Recipe', data: TrainingData) -> dict[str, Any]:
     def loader(split: str) -> dict[str, Any]:
         training = split == 'auto-train'
         pipeline = [
             dict(type='LoadRecord'),
+            *(recipe.task_steps if training else []),
             dict(type='Resize', scale=data.scale, keep_ratio=True),
             *([dict(type='TextSafeFlip', prob=0.5)] if training else []),
             dict(type='PackDetInputs'),
@@ -98,14 +116,14 @@ def _data(data: TrainingData) -> dict[str, Any]:
         if training:
             source['classes'] = data.classes
         return dict(
-            batch_size=BATCH_SIZE if training else 1,
+            batch_size=BATCH_SIZE if training else 4 if recipe.is_omdet else 1,
             num_workers=2,
             sampler=dict(type='DefaultSampler', shuffle=training),
             dataset=dict(type='OmDetDataset', **source, pipeline=pipeline, test_mode=not training),
         )
 
     # The metric matches classes by name, since another split may list them differently.
-    metric = dict(type='OmDetMetric', classes=data.classes)
+    metric = dict(type='OmDetMetric', classes=None if recipe.is_omdet else data.classes)
     return dict(
         train_dataloader=loader('auto-train'),
         val_dataloader=loader('auto-val'),

@@ -1,5 +1,6 @@
 """Any model of a zoo as a trainable mmdet backbone, under one standard FPN."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -11,18 +12,17 @@ from torch.nn import functional
 from mmdet_omdet.ranking.extraction.layouts import backbone_and_neck
 from mmdet_omdet.ranking.extraction.network import Network
 from mmdet_omdet.ranking.extraction.normalisation import Normalisation
-from mmdet_omdet.ranking.extraction.probe import Probe, probe
+from mmdet_omdet.ranking.extraction.probe import probe
+from mmdet_omdet.ranking.extraction.sources import find_source
 from mmdet_omdet.ranking.extraction.strict_loading import load_strictly
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights.download import fetch
 from mmdet_omdet.weights.loading import load_checkpoint
 
-STRIDES = (4, 8, 16, 32)
-
 
 @MODELS.register_module()
 class PretrainedPyramid(nn.Module):
-    """P2 to P6, 256 channels each, from one of ``timm``, ``hf`` and ``backbone``.
+    """An FPN, by default P2 to P6, on one of ``timm``, ``hf`` and ``backbone``.
 
     Each level starts from the network's output of that stride. Where there is none, as in DETR, it
     starts from the widest inner map of that stride, or else from the nearest output, resized.
@@ -30,6 +30,8 @@ class PretrainedPyramid(nn.Module):
     Args:
         timm, hf: As in a zoo file.
         backbone, neck: mmdet configs. ``init_weights`` fills them from ``checkpoint``.
+        extra_levels: Coarser levels after those of ``strides``.
+        groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
     """
 
     def __init__(
@@ -39,6 +41,10 @@ class PretrainedPyramid(nn.Module):
         backbone: dict | None = None,
         neck: dict | None = None,
         checkpoint: str | None = None,
+        strides: Sequence[int] = (4, 8, 16, 32),
+        width: int = 256,
+        extra_levels: int = 1,
+        groups: int | None = None,
     ) -> None:
         super().__init__()
         # Imported here, because loading a network may itself import mmdet, and so this module.
@@ -51,15 +57,19 @@ class PretrainedPyramid(nn.Module):
         else:
             parts = build_parts(dict(backbone=backbone, neck=neck))
             network = Network(parts['backbone'], parts.get('neck'), Normalisation(), True)
-        self.network, self.checkpoint = network, checkpoint
+        self.network, self.checkpoint, self.strides = network, checkpoint, tuple(strides)
         self.pretrained = nn.ModuleDict(
             dict(zip(('backbone', 'neck'), network.parts, strict=False))
         )
         self.pretrained.eval()
         with torch.no_grad():
             seen = probe(network)
-        self.sources, channels = zip(*(_source(seen, stride) for stride in STRIDES), strict=True)
-        self.fpn = FPN(list(channels), 256, num_outs=5)
+        among = set(self.pretrained.modules())
+        sources = [find_source(seen, seen.strides, stride, among) for stride in strides]
+        self.sources = [source.origin for source in sources]
+        channels = [source.channels for source in sources]
+        norm = groups and dict(type='GN', num_groups=groups)
+        self.fpn = FPN(channels, width, len(strides) + extra_levels, norm_cfg=norm)
 
     def init_weights(self) -> None:
         self.fpn.init_weights()
@@ -88,27 +98,9 @@ class PretrainedPyramid(nn.Module):
             for hook in hooks:
                 hook.remove()
         levels = []
-        for source, stride in zip(self.sources, STRIDES, strict=True):
+        for source, stride in zip(self.sources, self.strides, strict=True):
             level, size = maps[source], [side // stride for side in images.shape[2:]]
             if list(level.shape[2:]) != size:
                 level = functional.interpolate(level, size, mode='bilinear')
             levels.append(level)
         return self.fpn(levels)
-
-
-def _source(seen: Probe, stride: int) -> tuple[int | nn.Module, int]:
-    """The index of an output, or the module that gives an inner map; and its channels."""
-    if stride not in seen.strides:
-        side = seen.pixels.shape[2] // stride
-        modules = [module for module, _, _ in seen.calls]
-        inner = [
-            (module, output.shape[1])
-            for module, _, output in reversed(seen.calls)
-            if isinstance(output, Tensor)
-            and (len(output), *output.shape[2:]) == (1, side, side)
-            and modules.count(module) == 1
-        ]
-        if inner:
-            return max(inner, key=lambda candidate: candidate[1])
-    nearest = min(range(len(seen.maps)), key=lambda index: abs(seen.strides[index] - stride))
-    return nearest, seen.maps[nearest].shape[1]

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmdet_omdet.ranking.extraction.hf_models import hf_normalisation
-from mmdet_omdet.ranking.extraction.mmdet_models import DetectorParts, read_config, read_detector
+from mmdet_omdet.ranking.extraction.mmdet_models import DetectorParts, read_detector
 from mmdet_omdet.ranking.extraction.normalisation import Normalisation
 from mmdet_omdet.ranking.extraction.timm_models import timm_normalisation
 from mmdet_omdet.ranking.zoo import ZooEntry
 
-STANDARD_HEAD = 'mmdet::_base_/models/faster-rcnn_r50_fpn.py'
+STRIDES, WIDTH = (8, 16, 32), 128
+SMALL_IMAGES = 512
+PRETRAINED_RATE = 1e-4
 # Detectors that train on boxes alone once their mask branch is taken away.
 MASK_OPTIONAL = ('MaskRCNN', 'CascadeRCNN', 'QueryInst')
 MASK_BRANCH = ('mask_head', 'mask_roi_extractor')
@@ -17,7 +19,8 @@ MASK_BRANCH = ('mask_head', 'mask_roi_extractor')
 
 def _standard_optimiser() -> dict[str, Any]:
     return dict(
-        optimizer=dict(type='AdamW', lr=1e-4, weight_decay=0.05), clip_grad=dict(max_norm=10)
+        optimizer=dict(type='AdamW', lr=PRETRAINED_RATE, weight_decay=0.05),
+        clip_grad=dict(max_norm=10),
     )
 
 
@@ -28,6 +31,7 @@ class Recipe:
     Attributes:
         sgd_batch_size: The batch that SGD's learning rate is meant for; None for other optimisers.
         imports: The modules that the model's own config imports.
+        task_steps: What the training pipeline needs to give each image its task.
     """
 
     model: dict[str, Any]
@@ -35,23 +39,28 @@ class Recipe:
     optim_wrapper: dict[str, Any] = field(default_factory=_standard_optimiser)
     sgd_batch_size: int | None = None
     imports: list[str] = field(default_factory=list)
+    task_steps: list[dict[str, Any]] = field(default_factory=list)
+
+    @property
+    def is_omdet(self) -> bool:
+        return self.model['type'] == 'OmDet'
 
 
-def recipe_for(entry: ZooEntry, class_count: int) -> Recipe:
-    """An mmdet detector keeps its own config. Any other model goes into a Faster R-CNN."""
+def recipe_for(entry: ZooEntry, class_count: int, longest_side: int) -> Recipe:
+    """An mmdet detector keeps its own config. Any other model gets one standard neck and head."""
     if entry.timm:
-        recipe = _standard(dict(timm=entry.timm), timm_normalisation(entry))
+        recipe = _standard(dict(timm=entry.timm), timm_normalisation(entry), longest_side)
     elif entry.hf:
-        recipe = _standard(dict(hf=entry.hf), hf_normalisation(entry))
+        recipe = _standard(dict(hf=entry.hf), hf_normalisation(entry), longest_side)
     else:
-        recipe = _from_checkpoint(read_detector(entry))
+        recipe = _from_checkpoint(read_detector(entry), longest_side)
     for name, part in recipe.model.items():
         if name not in ('backbone', 'rpn_head'):
             _replace(part, 'num_classes', class_count)
     return recipe
 
 
-def _from_checkpoint(parts: DetectorParts) -> Recipe:
+def _from_checkpoint(parts: DetectorParts, longest_side: int) -> Recipe:
     config = {'model': dict(parts.model)} if parts.config is None else parts.config.to_dict()
     model = config['model']
     for part in filter(None, (model, model['backbone'], model.get('neck'))):
@@ -61,11 +70,15 @@ def _from_checkpoint(parts: DetectorParts) -> Recipe:
             _replace(model, name, None)
 
     heads = {**model, **(model.get('roi_head') or {})}
-    if parts.is_whole and not (heads.get('mask_head') or heads.get('language_model')):
+    if model.get('type') == 'OmDet':
+        recipe = _omdet(model, str(parts.checkpoint))
+    elif parts.is_whole and not (heads.get('mask_head') or heads.get('language_model')):
         recipe = _own(config, str(parts.checkpoint))
     else:
         source = dict(backbone=model['backbone'], neck=model.get('neck'))
-        recipe = _standard({**source, 'checkpoint': str(parts.checkpoint)}, parts.normalisation)
+        recipe = _standard(
+            {**source, 'checkpoint': str(parts.checkpoint)}, parts.normalisation, longest_side
+        )
     imports = (config.get('custom_imports') or {}).get('imports') or []
     recipe.imports = [imports] if isinstance(imports, str) else list(imports)
     return recipe
@@ -86,13 +99,55 @@ def _own(config: dict[str, Any], checkpoint: str) -> Recipe:
     return recipe
 
 
-def _standard(source: dict[str, Any], normalisation: Normalisation) -> Recipe:
-    model = read_config(ZooEntry('standard', config=STANDARD_HEAD)).to_dict()['model']
-    model.update(backbone=dict(type='PretrainedPyramid', **source), neck=None)
-    model['data_preprocessor'].update(
-        mean=list(normalisation.mean), std=list(normalisation.std), bgr_to_rgb=normalisation.is_rgb
+def _standard(source: dict[str, Any], normalisation: Normalisation, longest_side: int) -> Recipe:
+    """The head of omdet_nano, which learns in a few hundred steps, without its language."""
+    preprocessor = dict(
+        type='DetDataPreprocessor',
+        mean=list(normalisation.mean),
+        std=list(normalisation.std),
+        bgr_to_rgb=normalisation.is_rgb,
+        pad_size_divisor=32,
+        non_blocking=True,
     )
-    return Recipe(model)
+    queries = 100 if longest_side <= SMALL_IMAGES else 300
+    head = dict(
+        type='OmDetHead',
+        dim=WIDTH,
+        num_blocks=2,
+        strides=STRIDES,
+        fusion='shallow',
+        text_encoder=dict(tower=None, tower_dim=WIDTH, num_heads=4),
+        block=dict(
+            num_heads=4, feedforward_channels=512, dynamic_channels=16, roi_size=5, num_reg_fcs=1
+        ),
+        dense_proposals=dict(num_queries=queries),
+        loss=dict(quality=True),
+    )
+    pyramid = dict(strides=STRIDES, width=WIDTH, extra_levels=0, groups=8)
+    model = dict(
+        type='OmDet',
+        data_preprocessor=preprocessor,
+        backbone=dict(type='PretrainedPyramid', **source, **pyramid),
+        roi_head=head,
+        test_cfg=dict(rcnn=dict(max_per_img=queries, nms_threshold=0.7)),
+    )
+    return _omdet(model, None)
+
+
+def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
+    """Narrow heads bear a high rate. What was pre-trained elsewhere always gets the usual one."""
+    head = model['roi_head']
+    rate = 1e-3 if head.get('dim', 256) <= WIDTH else PRETRAINED_RATE
+    slower = {'backbone': dict(lr_mult=PRETRAINED_RATE / rate), 'backbone.fpn': dict(lr_mult=1.0)}
+    optim_wrapper = dict(
+        optimizer=dict(type='AdamW', lr=rate, betas=(0.9, 0.98), weight_decay=1e-4, fused=True),
+        paramwise_cfg=dict(custom_keys=slower),
+        clip_grad=dict(max_norm=1),
+    )
+    recipe = Recipe(model, checkpoint, optim_wrapper)
+    if head.get('fusion') != 'shallow':
+        recipe.task_steps = [dict(type='TaskSampler', max_labels=head.get('max_labels', 80))]
+    return recipe
 
 
 def _forget_starting_weights(part: Any) -> None:

@@ -14,7 +14,6 @@ from support.tiny_zoo import tiny_model, tiny_weights, write_target, write_zoo
 from mmdet_omdet.apis.rank import rank
 from mmdet_omdet.cli.main import main
 from mmdet_omdet.ranking.finetuning.config import TrainingData, write_config
-from mmdet_omdet.ranking.finetuning.pyramid import PretrainedPyramid
 from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo
 
 DATA = TrainingData('/data', None, ('cat', 'dog', 'eel'), (96, 64), 10)
@@ -78,15 +77,20 @@ def test_a_fine_tuned_winner_names_its_classes_and_is_ranked_again_as_itself(tmp
     assert len(train(again.command)['bbox_head.retina_cls.bias']) == 9 * 3
 
 
-def test_a_hub_winner_trains_under_the_standard_head(tmp_path):
+def test_a_hub_winner_trains_under_the_standard_head_and_later_as_itself(tmp_path):
     import timm
 
     data = write_target(tmp_path / 'data', 4)
     finetune = rank(data, zoo='hub', models=['resnet18'], out=tmp_path / 'out').finetune
-    few = ['model.train_cfg.rcnn.sampler.num=16', 'model.test_cfg.rpn.max_per_img=16']
-    tuned = train(finetune.command, *few)
+    tuned = train(finetune.command)
     start = timm.create_model('resnet18.a1_in1k', pretrained=True).layer4[1].conv2.weight
     assert_tuned_from(tuned['backbone.pretrained.backbone.model.layer4.1.conv2.weight'], start)
+
+    zoo = write_zoo(tmp_path / 'zoo.yaml', [dict(name='own', checkpoint=finetune.config[:-3])])
+    other = write_target(tmp_path / 'other', 4, AWKWARD)
+    again = train(rank(other, zoo=zoo, out=tmp_path / 'out').finetune.command)
+    key = 'roi_head.blocks.0.interaction.dynamic_layer.weight'
+    assert_tuned_from(again[key], tuned[key])
 
 
 @pytest.mark.parametrize(
@@ -109,22 +113,14 @@ def test_a_converted_checkpoint_fills_the_backbone_of_the_standard_detector(tmp_
     pyramid.init_weights()
     published = torch.load(entry.checkpoint, weights_only=False)['model']
     assert torch.equal(pyramid.pretrained.neck.convs[0].conv.bias, published['input_proj.bias'])
-    assert [layer.in_channels for layer in pyramid.fpn.lateral_convs] == [256, 512, 1024, 256]
+    assert [layer.in_channels for layer in pyramid.fpn.lateral_convs] == [512, 1024, 256]
 
 
-def test_an_omdet_checkpoint_lends_its_backbone_and_neck(tmp_path):
-    backbone = dict(type='TimmBackbone', name='resnet10t', pretrained=False)
-    neck = dict(type='FPN', out_channels=8, num_outs=4)
-    source = PretrainedPyramid(backbone=backbone, neck=neck).pretrained
-    model = dict(
-        backbone=backbone | dict(pretrained=True), neck=neck, data_preprocessor=dict(mean=[1])
-    )
-    meta = dict(omdet=dict(format=1, model=model))
-    torch.save(dict(state_dict=source.state_dict(), meta=meta), tmp_path / 'model.pth')
-    entry = ZooEntry('mine', checkpoint=str(tmp_path / 'model.pth'))
-    pyramid = build_detector(Config.fromfile(write_config(entry, DATA, tmp_path).config)).backbone
-    pyramid.init_weights()
-    torch.testing.assert_close(pyramid.pretrained.state_dict(), source.state_dict())
+def test_an_omdet_winner_goes_on_learning_tasks(tmp_path, trained):
+    entry = ZooEntry('mine', checkpoint=str(trained / 'run/model.pth'))
+    config = Config.fromfile(write_config(entry, DATA, tmp_path).config)
+    assert (config.model.type, config.load_from) == ('OmDet', str(trained / 'run/model.pth'))
+    assert config.train_dataloader.dataset.pipeline[1].type == 'TaskSampler'
 
 
 def test_a_config_that_the_user_edited_is_not_overwritten(tmp_path):

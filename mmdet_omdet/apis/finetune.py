@@ -1,0 +1,159 @@
+"""Fine-tune the models of a zoo with one recipe, to learn how they really rank."""
+
+import hashlib
+import json
+import multiprocessing
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import find_target, open_data
+from mmdet_omdet.formats.records import Record
+from mmdet_omdet.printable import printable
+from mmdet_omdet.progress import note
+from mmdet_omdet.ranking.extraction.identity import fingerprint
+from mmdet_omdet.ranking.finetuning.config import TrainingData, config_text, file_name
+from mmdet_omdet.ranking.finetuning.runs import TRUTH_FILE, RunFolder, Trial
+from mmdet_omdet.ranking.resize import Resize
+from mmdet_omdet.ranking.sample import draw_sample
+from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
+
+
+@dataclass
+class Truth:
+    """What fine-tuning gave.
+
+    Attributes:
+        file: The truth.csv, which holds ``maps``.
+        maps: Each model's AP on held-out images, as the mean over the seeds; best first.
+        skipped: Why the other models have none.
+    """
+
+    file: Path
+    maps: dict[str, float]
+    skipped: dict[str, str]
+
+
+def finetune(
+    target: str | Path,
+    *,
+    data_root: str | Path = 'data',
+    images: str | Path | None = None,
+    zoo: str | Path | None = None,
+    models: Sequence[str] | None = None,
+    ranking: str | Path | None = None,
+    top: int = 3,
+    steps: int = 300,
+    batch_size: int = 4,
+    image_size: str | int = 320,
+    seeds: int = 1,
+    jobs: int = 1,
+    out: str | Path | None = None,
+) -> Truth:
+    """Train and measure each model, and write truth.csv; see ``omdet finetune``.
+
+    Runs that ``out`` already holds are not repeated, and unfinished ones are resumed.
+    """
+    counts = {'top': top, 'steps': steps, 'batch-size': batch_size, 'seeds': seeds, 'jobs': jobs}
+    for option, value in counts.items():
+        if value < 1:
+            raise UserError(f'--{option} is {value}; give 1 or more')
+    entries = _chosen(read_zoo(zoo), models, ranking, top)
+    path = find_target(target, data_root)
+    source = open_data(path, images)
+    split = source.read_training()
+    place = Path(out or Path('work_dirs', 'finetune', file_name(source.name)))
+    place = place.expanduser().absolute()
+    if out is None and source.contains(place, [split]):
+        raise UserError(f'the results would land inside the data set, in {place}; give --out DIR')
+    data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
+    labels = _digest([*split.records, *source.read_held_out(prefer='val').records])
+    recipe = dict(steps=steps, batch_size=batch_size, labels=labels)
+    folder = RunFolder(place, recipe | asdict(data))
+
+    trials, skipped = [], {}
+    for entry in entries:
+        try:
+            start = fingerprint(entry), config_text(entry, data)
+        except UserError as error:
+            skipped[entry.name] = str(error)
+            continue
+        trials += folder.trials(entry.name, *start, seeds)
+
+    waiting = [trial for trial in trials if trial.outcome() is None]
+    for trial, failure in _run_all(partial(_run, steps, batch_size), waiting, jobs):
+        if failure:
+            skipped[trial.model] = failure
+        elif outcome := trial.outcome():
+            folder.write_tables()
+            note(f'{printable(trial.model)}, seed {trial.seed}: AP {outcome.ap:.3f}')
+    if not any(trial.outcome() for trial in trials):
+        reasons = (f'  {printable(name)}: {reason}' for name, reason in skipped.items())
+        raise UserError('\n'.join(['No model could be fine-tuned.', *reasons]))
+    return Truth(place / TRUTH_FILE, folder.write_tables(), skipped)
+
+
+def _chosen(
+    zoo: list[ZooEntry], models: Sequence[str] | None, ranking: str | Path | None, top: int
+) -> list[ZooEntry]:
+    if ranking is None:
+        return select(zoo, models) if models else zoo
+    if models:
+        raise UserError('Give --models or --ranking, not both.')
+    path = Path(ranking).expanduser()
+    path = path / 'ranking.json' if path.is_dir() else path
+    try:
+        names = [str(model['name']) for model in json.loads(path.read_bytes())['models']]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UserError(f'{path} is not the ranking.json that "omdet rank" writes.') from error
+    return select(zoo, names[:top])
+
+
+def _digest(records: Sequence[Record]) -> str:
+    digest = hashlib.sha256()
+    for record in records:
+        digest.update(record.boxes.tobytes() + record.labels.tobytes() + record.ignored.tobytes())
+    return digest.hexdigest()
+
+
+def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, str | None]]:
+    if jobs == 1:
+        yield from ((trial, run(trial, jobs)) for trial in trials)
+        return
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context('spawn'))
+    try:
+        started = {pool.submit(run, trial, jobs): trial for trial in trials}
+        yield from ((started[future], future.result()) for future in as_completed(started))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _run(steps: int, batch_size: int, trial: Trial, jobs: int) -> str | None:
+    """Train and measure, and return the reason if that fails."""
+    import torch
+
+    from mmdet_omdet.apis.train import train
+    from mmdet_omdet.apis.work_dir import PROGRESS_FILE
+
+    if jobs > 1:
+        torch.set_num_threads(max(min((os.cpu_count() or 1) // jobs, torch.get_num_threads()), 1))
+    workers = 2 if jobs == 1 and torch.cuda.is_available() else 0
+    progress = trial.work_dir / PROGRESS_FILE
+    try:
+        train(
+            trial.config,
+            work_dir=trial.work_dir,
+            steps=steps,
+            batch_size=batch_size,
+            seed=trial.seed,
+            resume=progress.exists(),
+            cfg_options={f'{role}_dataloader.num_workers': workers for role in ('train', 'val')},
+        )
+    except (UserError, torch.cuda.OutOfMemoryError) as error:
+        return str(error)
+    progress.unlink()  # With the optimiser's state, it is three times the model.
+    return None

@@ -1,0 +1,126 @@
+import csv
+import json
+
+import pytest
+import torch
+from support import runs
+from support.tiny_zoo import tiny_model, write_target, write_zoo
+
+from mmdet_omdet.apis.engine.loop import ScheduleLoop
+from mmdet_omdet.apis.finetune import finetune
+from mmdet_omdet.apis.rank import rank
+from mmdet_omdet.errors import UserError
+
+QUICK = dict(steps=2, batch_size=2, image_size=64)
+FORMULA = '=1+1'
+
+
+def rows(path):
+    return list(csv.DictReader(path.open(encoding='utf-8')))
+
+
+@pytest.fixture(scope='module')
+def job(tmp_path_factory):
+    folder = tmp_path_factory.mktemp('finetune')
+    models = [
+        tiny_model(folder, 'retina', FORMULA),
+        dict(name='hub', timm='resnet18.a1_in1k'),
+        dict(name='gone', checkpoint=str(folder / 'gone.pth')),
+    ]
+    return dict(target=write_target(folder / 'data', 6), zoo=write_zoo(folder / 'zoo.yaml', models))
+
+
+@pytest.fixture(scope='module')
+def truth(job, tmp_path_factory):
+    return finetune(**job, **QUICK, seeds=2, out=tmp_path_factory.mktemp('truth'))
+
+
+def test_the_truth_is_the_mean_of_the_runs_and_rank_reads_it(job, truth, tmp_path):
+    table = rows(truth.file.with_name('runs.csv'))
+    assert [(row['model'], row['seed']) for row in table] == [
+        (name, seed) for name in (f"'{FORMULA}", 'hub') for seed in '01'
+    ]
+    measured = [
+        json.loads((truth.file.parent / f'hub/seed_{seed}/metrics.json').read_bytes())['data']['AP']
+        for seed in (0, 1)
+    ]
+    assert truth.maps['hub'] == pytest.approx(sum(measured) / 2)
+    assert list(truth.skipped) == ['gone']
+    ranking = rank(**job, truth=truth.file, image_size=64, out=tmp_path)
+    assert {model.name: model.truth for model in ranking.models} == pytest.approx(truth.maps)
+
+
+def test_seeds_give_different_models(truth):
+    first, second = (
+        torch.load(truth.file.parent / f'hub/seed_{seed}/model.pth')['state_dict'] for seed in '01'
+    )
+    key = 'backbone.fpn.lateral_convs.0.conv.weight'
+    assert not torch.allclose(first[key], second[key], atol=0.01)
+
+
+def test_a_fine_tuned_backbone_has_fixed_classes(job, truth, tmp_path, capsys):
+    detect = ('detect', truth.file.parent / 'hub/seed_0', job['target'], '--out', tmp_path)
+    assert runs.omdet(*detect, '--score-thr', 0) == 0
+    assert json.loads((tmp_path / 'detections.json').read_bytes())
+    assert runs.omdet(*detect, '--labels', 'unicorn') == 1
+    assert 'fixed classes' in capsys.readouterr().err
+
+
+def test_a_later_call_repeats_no_run_and_loses_none(job, truth, monkeypatch):
+    monkeypatch.setattr(ScheduleLoop, 'run', lambda self: pytest.fail('trained again'))
+    before = truth.file.read_bytes()
+    assert finetune(**job, **QUICK, models=['hub'], out=truth.file.parent).maps == truth.maps
+    assert truth.file.read_bytes() == before
+
+
+def test_an_interrupted_run_goes_on_from_its_last_save(job, tmp_path, monkeypatch):
+    steps, step = [], ScheduleLoop.run_iter
+
+    def stopping_once(self, *args):
+        steps.append(self.iter)
+        self.save_minutes = 0
+        if steps == [0, 1]:
+            raise KeyboardInterrupt
+        step(self, *args)
+
+    monkeypatch.setattr(ScheduleLoop, 'run_iter', stopping_once)
+    with pytest.raises(KeyboardInterrupt):
+        finetune(**job, **QUICK, models=[FORMULA], out=tmp_path)
+    assert not (tmp_path / 'truth.csv').exists()
+    assert list(finetune(**job, **QUICK, models=[FORMULA], out=tmp_path).maps) == [FORMULA]
+    assert steps == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ('change', 'cause'), [(dict(steps=3), 'steps'), (dict(image_size=96), 'scale')]
+)
+def test_another_recipe_is_kept_out_of_the_table(job, truth, change, cause):
+    with pytest.raises(UserError, match=f'differ from these in: {cause}'):
+        finetune(**job, **QUICK | change, out=truth.file.parent)
+
+
+def test_a_users_own_truth_is_not_replaced(job, tmp_path):
+    (tmp_path / 'truth.csv').write_text('mine')
+    with pytest.raises(UserError, match='truth.csv of your own'):
+        finetune(**job, **QUICK, out=tmp_path)
+
+
+def test_the_top_of_a_ranking_is_fine_tuned_in_processes_of_their_own(job, truth, tmp_path, capsys):
+    (tmp_path / 'ranking.json').write_text(
+        json.dumps(dict(models=[dict(name='hub'), dict(name='x')]))
+    )
+    options = ['--steps', 2, '--batch-size', 2, '--image-size', 64, '--jobs', 2]
+    options += ['--ranking', tmp_path, '--top', 1, '--out', tmp_path / 'out']
+    assert runs.omdet('finetune', '--target', job['target'], '--zoo', job['zoo'], *options) == 0
+    assert [row['model'] for row in rows(tmp_path / 'out/truth.csv')] == ['hub']
+    assert str(tmp_path / 'out/truth.csv') in capsys.readouterr().out
+    here, there = (
+        torch.load(folder / 'hub/seed_0/model.pth')['state_dict']
+        for folder in (truth.file.parent, tmp_path / 'out')
+    )
+    torch.testing.assert_close(here, there, atol=3e-3, rtol=0)
+
+
+def test_without_any_result_the_reasons_are_the_error(job, tmp_path):
+    with pytest.raises(UserError, match='No model could be fine-tuned.\n  gone: .*gone.pth'):
+        finetune(**job, **QUICK, models=['gone'], out=tmp_path)
