@@ -1,0 +1,120 @@
+"""OmDet's Table 7 in miniature, and false positives for labels that an image does not have.
+
+python studies/partial_labels.py DATA OUT [--jobs N]
+
+The training images are divided at random into two parts. Each part keeps the boxes of every other
+class by frequency, so its background holds the other part's objects. All models are measured on the
+whole validation split, once for each part's labels.
+"""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from coco_files import write_split
+from trials import SEEDS, Figures, arguments, run_all
+
+from mmdet_omdet.formats import open_data
+from mmdet_omdet.formats.records import Record, Split
+
+STEPS, BATCH_SIZE = 600, 8
+QUERIES = (64, 6)
+TRAININGS = ('full labels', 'single', 'joint shallow', 'joint deep')
+UNSEEN = ('bicycle', 'traffic light', 'sofa')
+SCORE = 0.3
+
+
+def write_part(folder: Path, split: Split, records: list[Record], classes: list[str]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    renumber = np.array([classes.index(name) if name in classes else -1 for name in split.classes])
+    scenes = []
+    for record in records:
+        link, labels = folder / Path(record.image).name, renumber[record.labels]
+        if not link.is_symlink():
+            link.symlink_to(Path(record.image).resolve())
+        kept = labels >= 0
+        scenes.append((link.name, record.boxes[kept], labels[kept], record.ignored[kept]))
+    write_split(folder, scenes, classes)
+
+
+def write_parts(data: Path, out: Path) -> list[Path]:
+    source = open_data(data)
+    train, val = source.read_training(), source.read_held_out(prefer='val')
+    counts = np.bincount(np.concatenate([record.labels for record in train.records]))
+    by_frequency = [train.classes[label] for label in np.argsort(-counts)]
+    order = np.random.default_rng(0).permutation(len(train.records))
+    parts = [out / 'first', out / 'second']
+    for index, part in enumerate(parts):
+        classes = by_frequency[index::2]
+        write_part(part / 'train', train, [train.records[i] for i in order[index::2]], classes)
+        write_part(part / 'valid', val, val.records, classes)
+    return parts
+
+
+def measure(model: Path, part: Path) -> np.ndarray:
+    """(3, 2) sums and counts: AP over classes, and alarms over absent and over unseen labels."""
+    from mmdet_omdet import OmDetInferencer
+    from mmdet_omdet.apis.test import test
+
+    (figures,) = test(
+        model, [part], split='val', cfg_options={'test_dataloader.num_workers': 0}
+    ).values()
+    val, detect = open_data(part).read('val'), OmDetInferencer(model, show_progress=False)
+    images = [record.image for record in val.records]
+    absent = [sorted(set(val.classes) - {val.classes[i] for i in r.labels}) for r in val.records]
+    asked = [(image, names) for image, names in zip(images, absent, strict=True) if names]
+
+    def alarms(*request: list) -> int:
+        """How many (image, label) pairs have a detection."""
+        return sum(
+            len(
+                {
+                    label
+                    for label, score in zip(p['labels'], p['scores'], strict=True)
+                    if score >= SCORE
+                }
+            )
+            for p in detect(*request)['predictions']
+        )
+
+    return np.array(
+        [
+            (figures['AP'] * len(val.classes), len(val.classes)),
+            (
+                alarms([image for image, _ in asked], [names for _, names in asked]),
+                sum(map(len, absent)),
+            ),
+            (alarms(images, list(UNSEEN)), len(images) * len(UNSEEN)),
+        ]
+    )
+
+
+def trial(
+    data: Path, parts: list[Path], folder: Path, queries: int, training: str, seed: int
+) -> Figures:
+    from mmdet_omdet.apis.train import train
+
+    changes = {
+        'model.roi_head.dense_proposals.num_queries': queries,
+        'model.roi_head.fusion': 'shallow' if training == 'joint shallow' else 'deep',
+        'val_dataloader': None,
+        'val_evaluator': None,
+        'val_cfg': None,
+    }
+    sets = {'full labels': [[data]], 'single': [[part] for part in parts]}.get(training, [parts])
+    options = dict(steps=STEPS, batch_size=BATCH_SIZE, seed=seed, resume=True, cfg_options=changes)
+    models = [
+        train('omdet_nano', data=own, work_dir=folder / str(index), **options).work_dir
+        for index, own in enumerate(sets)
+    ]
+    sums = measure(models[0], parts[0]) + measure(models[-1], parts[1])
+    return dict(zip(('AP', 'absent', 'unseen'), sums[:, 0] / sums[:, 1], strict=True))
+
+
+if __name__ == '__main__':
+    args = arguments(__doc__, 'data')
+    cases = [
+        (queries, training, seed) for queries in QUERIES for training in TRAININGS for seed in SEEDS
+    ]
+    one = partial(trial, args.data, write_parts(args.data, args.out))
+    run_all(one, ('queries', 'training', 'seed'), cases, args.out, args.jobs)
