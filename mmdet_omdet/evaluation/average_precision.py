@@ -59,7 +59,7 @@ def _precision(results: Sequence[ImageResult], class_count: int) -> np.ndarray:
     pairs = zip(_by_class(truths, class_count), _by_class(detections, class_count), strict=True)
     limit = LVIS_LIMIT if federated else COCO_LIMIT
     counted = progress(enumerate(pairs), 'Scoring', total=class_count, unit='class')
-    return np.concatenate([_of_class(label, *pair, limit) for label, pair in counted], 2)
+    return np.concatenate([_of_class(label, limit, *pair) for label, pair in counted], 2)
 
 
 def _by_class(images: list[Columns], class_count: int) -> Iterator[Columns]:
@@ -73,7 +73,7 @@ def _by_class(images: list[Columns], class_count: int) -> Iterator[Columns]:
         yield {key: column[order[start:end]] for key, column in whole.items()}
 
 
-def _of_class(label: int, truths: Columns, detections: Columns, limit: int) -> np.ndarray:
+def _of_class(label: int, limit: int, truths: Columns, detections: Columns) -> np.ndarray:
     from faster_coco_eval import COCO, COCOeval_faster
 
     ids = np.union1d(truths['image_id'], detections['image_id']).tolist() or [1]

@@ -1,11 +1,12 @@
 import json
 import shutil
+from collections import OrderedDict
 from unittest import mock
 
 import pytest
 import torch
-from mmdet.registry import RUNNERS
 from mmengine.config import Config
+from mmengine.registry import RUNNERS, DefaultScope
 from support import layouts
 from support.runs import omdet, train, train_arguments
 
@@ -193,7 +194,11 @@ def test_names_stay_text_in_the_config_that_a_run_writes(tmp_path):
     (written,) = tmp_path.glob('run/*/config.py')
     (entry,) = Config.fromfile(written).train_dataloader.dataset.sources
     assert entry == dict(path=str(data), phrases={name: 'a "hat"'})
-    with pytest.raises(UserError, match='holds an earlier run'):
+    # As mmdet's own script does it, before there is any scope.
+    with (
+        mock.patch.object(DefaultScope, '_instance_dict', OrderedDict()),
+        pytest.raises(UserError, match='holds an earlier run'),
+    ):
         RUNNERS.build(Config.fromfile(written)).train()
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from mmdet.registry import RUNNERS
 from mmengine.config import Config
 from mmengine.dist import get_world_size, master_only
 from mmengine.logging import MMLogger
 from mmengine.model import MMDistributedDataParallel, revert_sync_batchnorm
+from mmengine.registry import RUNNERS  # the root, where mmdet's train script looks
 from mmengine.runner import Runner
 from mmengine.runner.checkpoint import _load_checkpoint_to_model, weights_to_cpu
 from torch import nn

@@ -1,0 +1,13 @@
+import torch
+
+from mmdet_omdet.apis.loading import load_for_inference
+from mmdet_omdet.models.checkpoint import Checkpoint
+
+
+def test_a_model_loaded_without_random_weights_equals_one_built_plainly(trained):
+    def tensors(model):
+        return dict(model.named_parameters()) | dict(model.named_buffers())
+
+    plain = Checkpoint.read(trained / 'run' / 'model.pth').build()
+    quick, _ = load_for_inference(trained / 'run')
+    torch.testing.assert_close(tensors(quick), tensors(plain), rtol=0, atol=0)
