@@ -7,7 +7,6 @@ connection. A detection sample has five tensors, so that takes longer than the r
 import io
 import pickle
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,41 +21,35 @@ _ALIGNMENT = 64
 def collate_parcel(samples: Sequence[Any]) -> Any:
     """What arrives in the training process is the result of mmengine's ``pseudo_collate``."""
     batch = pseudo_collate(samples)
-    if get_worker_info() is None:
-        return batch
-    packer = _Packer(stream := io.BytesIO())
-    packer.dump(batch)
-    memory = torch.empty(0, dtype=torch.uint8).set_(torch.UntypedStorage._new_shared(packer.size))
-    for place, array in packer.arrays:
-        _view(memory, *place)[...] = array
-    return _Parcel(stream.getvalue(), memory)
+    return _Parcel(batch) if get_worker_info() else batch
 
 
-@dataclass
-class _Parcel:
-    pickled: bytes
-    memory: Tensor
+class _Parcel(pickle.Pickler):
+    """A pickled batch, with a place in the shared memory where each tensor was."""
 
-    def __reduce__(self) -> tuple:
-        return _unpack, (self.pickled, self.memory)
-
-
-class _Packer(pickle.Pickler):
-    """Leaves a place in the shared memory where each tensor was."""
-
-    def __init__(self, stream: io.BytesIO) -> None:
-        super().__init__(stream)
-        self.arrays: list[tuple[tuple, np.ndarray]] = []
-        self.size = _ALIGNMENT  # never empty
+    def __init__(self, batch: Any) -> None:
+        self._stream = io.BytesIO()
+        self._arrays: list[tuple[tuple, np.ndarray]] = []
+        self._size = _ALIGNMENT  # never empty
+        super().__init__(self._stream)
+        self.dump(batch)
 
     def persistent_id(self, item: object) -> tuple | None:
         if type(item) is not Tensor or item.dtype == torch.bfloat16:  # numpy lacks that type
             return None
         array = item.numpy()
-        place = array.shape, array.dtype.str, self.size
-        self.arrays.append((place, array))
-        self.size += array.nbytes + -array.nbytes % _ALIGNMENT
+        place = array.shape, array.dtype.str, self._size
+        self._arrays.append((place, array))
+        self._size += array.nbytes + -array.nbytes % _ALIGNMENT
         return place
+
+    def __reduce__(self) -> tuple:
+        """The queue's own thread calls this, so the worker goes on decoding during the copy."""
+        storage = torch.UntypedStorage._new_shared(self._size)
+        memory = torch.empty(0, dtype=torch.uint8).set_(storage)
+        for place, array in self._arrays:
+            _view(memory, *place)[...] = array
+        return _unpack, (self._stream.getvalue(), memory)
 
 
 class _Unpacker(pickle.Unpickler):
