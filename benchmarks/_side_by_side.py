@@ -5,6 +5,7 @@ import os
 import resource
 import statistics
 import time
+import warnings
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -21,7 +22,9 @@ def in_child(function: Callable, *arguments: object) -> Any:
 def compare(
     title: str, contenders: dict[str, Callable[[], Job]], repeats: int, warm_up: bool = True
 ) -> None:
-    """Print each job's median time, the growth of peak memory, and what it returned.
+    """Print each job's median time, its memory, and what it returned.
+
+    The memory is the growth of the peak, or the whole peak of a program that the job ran.
 
     Args:
         contenders: Functions that prepare a job, ours first. Preparing is not timed.
@@ -37,13 +40,15 @@ def compare(
 
 def _measure(prepare: Callable[[], Job], repeats: int, warm_up: bool) -> tuple[float, float, Any]:
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    warnings.simplefilter('ignore')
     before, job, seconds = _peak_megabytes(), prepare(), []
     for _ in range(warm_up + repeats):
         start = time.perf_counter()
         remark = job()
         seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds[warm_up:]), _peak_megabytes() - before, remark
+    megabytes = max(_peak_megabytes() - before, _peak_megabytes(resource.RUSAGE_CHILDREN))
+    return statistics.median(seconds[warm_up:]), megabytes, remark
 
 
-def _peak_megabytes() -> float:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+def _peak_megabytes(whose: int = resource.RUSAGE_SELF) -> float:
+    return resource.getrusage(whose).ru_maxrss / 1024
