@@ -73,17 +73,17 @@ def _by_class(images: list[Columns], class_count: int) -> Iterator[Columns]:
         yield {key: column[order[start:end]] for key, column in whole.items()}
 
 
+@collector_paused()  # until the evaluator's objects are gone again
 def _of_class(label: int, limit: int, truths: Columns, detections: Columns) -> np.ndarray:
     from faster_coco_eval import COCO, COCOeval_faster
 
     ids = np.union1d(truths['image_id'], detections['image_id']).tolist() or [1]
     frame = dict(images=[{'id': image} for image in ids], categories=[{'id': label}])
-    with collector_paused():
-        sides = (COCO(frame | dict(annotations=_rows(side))) for side in (truths, detections))
-        evaluator = COCOeval_faster(*sides, 'bbox')
-        evaluator.params.maxDets = [limit]
-        evaluator.evaluate()
-        evaluator.accumulate()
+    sides = (COCO(frame | dict(annotations=_rows(side))) for side in (truths, detections))
+    evaluator = COCOeval_faster(*sides, 'bbox')
+    evaluator.params.maxDets = [limit]
+    evaluator.evaluate()
+    evaluator.accumulate()
     return evaluator.eval['precision'][..., 0]
 
 
