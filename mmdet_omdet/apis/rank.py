@@ -15,7 +15,7 @@ from mmdet_omdet.ranking.output.files import write_ranking
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.result import ORDERS, Ranking
-from mmdet_omdet.ranking.sample import Sample, draw_sample
+from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.ranking.standings import standings
 from mmdet_omdet.ranking.summary import summarise
 from mmdet_omdet.ranking.survey import survey
@@ -80,7 +80,7 @@ def rank(
     if processes.is_first:
         winner = next(entry for entry in entries if entry.name == ranking.models[0].name)
         try:
-            training = _training_data(path, images, data, sample)
+            training = TrainingData.of(path, images, data, sample)
             ranking.finetune = write_config(winner, training, folder)
         except UserError as error:
             ranking.notes.append(f'No fine-tuning config for {winner.name}: {error}')
@@ -107,14 +107,3 @@ def _output_folder(out: str | Path | None, source: DataSource, data: Split) -> P
     if source.contains(folder, [data]):
         raise UserError(f'the results would land inside the data set, in {folder}; give --out DIR')
     return folder
-
-
-def _training_data(
-    path: Path, images: str | Path | None, data: Split, sample: Sample
-) -> TrainingData:
-    if any(record.caption is not None for record in data.records):
-        raise UserError('the target has captions instead of classes.')
-    scale = int(sample.sizes.max()), int(sample.sizes.min(axis=1).max())
-    folder = str(Path(images).expanduser().resolve()) if images else None
-    classes = tuple(sorted(data.classes))
-    return TrainingData(str(path.resolve()), folder, classes, scale, sample.available)

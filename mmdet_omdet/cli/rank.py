@@ -2,20 +2,12 @@
 
 import argparse
 
+from mmdet_omdet.cli.zoo_options import add_target, add_zoo
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     data = parser.add_argument_group('data')
-    data.add_argument(
-        '--target',
-        required=True,
-        metavar='NAME|PATH',
-        help='a data set as downloaded, or one of voc, cityscapes, soda, crowdhuman, visdrone, '
-        'deeplesion',
-    )
-    data.add_argument(
-        '--data-root', default='data', metavar='DIR', help='where a NAME lies (default: data)'
-    )
-    data.add_argument('--images', metavar='DIR', help='the images, if they are kept elsewhere')
+    add_target(data)
     data.add_argument('--split', metavar='NAME', help='default: the training split')
     data.add_argument(
         '--max-images', type=int, metavar='N', help='use a random N, the same on every run'
@@ -26,12 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help='resize to fit, such as 640 or 1333x800 (default: shrink to 1333x800, never enlarge)',
     )
     models = parser.add_argument_group('models')
-    models.add_argument(
-        '--zoo',
-        metavar='FILE|hub',
-        help='a zoo file, or a small zoo from huggingface.co (default: 33 detectors)',
-    )
-    models.add_argument('--models', nargs='+', metavar='NAME', help='only these of the zoo')
+    add_zoo(models)
     models.add_argument('--device', help='default: a GPU if there is one, else the CPU')
     results = parser.add_argument_group('results')
     results.add_argument(

@@ -133,12 +133,12 @@ def _digests(paths: list[str]) -> list[str]:
 
 
 def _shuffled(records: list[Record]) -> list[Record]:
-    """Ordered by a hash of the file's name, so that the order survives a move to another folder,
+    """Ordered by a hash of the file's name, so that the order survives a move or a new suffix,
     and a larger sample begins with the smaller one, whose features are already stored."""
     seen: Counter[str] = Counter()
 
     def place(record: Record) -> bytes:
-        name = Path(record.image).name
+        name = Path(record.image).stem
         seen[name] += 1
         return hashlib.sha256(os.fsencode(f'{name}/{seen[name]}')).digest()
 

@@ -43,7 +43,9 @@ def read_truth(path: Path, zoo_names: list[str]) -> dict[str, float]:
     table = _table(path)
     results: dict[str, _Result] = {}
     unknown = []
-    spelling = {name.casefold(): name for name in zoo_names} | {name: name for name in zoo_names}
+    # Our own tables put an apostrophe before a name that looks like a formula.
+    forms = ("'{}".format, str.casefold, str)
+    spelling = {form(name): name for form in forms for name in zoo_names}
     for line, cells in table.rows:
         written, text = (_cell(cells, index) for index in (table.model_column, table.map_column))
         name = spelling.get(written, spelling.get(written.casefold()))

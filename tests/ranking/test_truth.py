@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.ranking.csv_text import csv_text
 from mmdet_omdet.ranking.truth import read_truth
 
 NAMES = ['resnet_50', 'regnet 1.6gf', 'модель']
@@ -88,3 +89,9 @@ def test_any_text_gives_fractions_or_a_message(read, parts):
         assert 'truth.csv' in str(error)
     else:
         assert all(0 <= value <= 1 for value in truth.values())
+
+
+def test_a_name_that_our_own_table_shields_from_spreadsheets_is_found(tmp_path):
+    path = tmp_path / 'truth.csv'
+    path.write_text(csv_text([['model', 'mAP'], ['=a', 0.1], ['b', 0.2], ["'b", 0.3]]))
+    assert read_truth(path, ["'b", '=a', 'b']) == {'=a': 0.1, 'b': 0.2, "'b": 0.3}

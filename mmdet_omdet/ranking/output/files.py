@@ -1,12 +1,11 @@
 """Write ranking.json, ranking.csv and report.html."""
 
-import csv
-import io
 import json
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 
+from mmdet_omdet.ranking.csv_text import csv_text
 from mmdet_omdet.ranking.output.report import render_report
 from mmdet_omdet.ranking.result import ORDERS, Ranking
 from mmdet_omdet.weights.atomic import atomic_path
@@ -27,26 +26,18 @@ def write_ranking(ranking: Ranking, folder: Path) -> None:
 
 
 def _csv(ranking: Ranking) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator='\n')
     names = ranking.score_names
-    fields = ['chance_best', 'channels', 'parameters', 'gflops', 'source_ap', 'truth']
     bounds = [f'{name}_{end}' for name in ORDERS for end in ('low', 'high')]
-    writer.writerow(['rank', 'name', *names, *bounds, *fields, 'ordered_by'])
-    for model in ranking.models:
-        writer.writerow(
-            [
-                model.rank,
-                _as_text(model.name),
-                *(model.scores.get(name) for name in names),
-                *(end for name in ORDERS for end in model.intervals.get(name, (None, None))),
-                *(getattr(model, field) for field in fields),
-                ranking.ordered_by,
-            ]
-        )
-    return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
-    return f"'{name}" if name.lstrip().startswith(('=', '+', '-', '@')) else name
+    fields = ['chance_best', 'channels', 'parameters', 'gflops', 'source_ap', 'truth']
+    rows = (
+        [
+            model.rank,
+            model.name,
+            *(model.scores.get(name) for name in names),
+            *(end for name in ORDERS for end in model.intervals.get(name, (None, None))),
+            *(getattr(model, field) for field in fields),
+            ranking.ordered_by,
+        ]
+        for model in ranking.models
+    )
+    return csv_text([['rank', 'name', *names, *bounds, *fields, 'ordered_by'], *rows])
