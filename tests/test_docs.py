@@ -6,8 +6,12 @@ from support import layouts
 from support.docs import code_blocks
 from support.runs import omdet
 
-PAGES = ('README.md', 'docs/training.md', 'docs/inference.md')
-QUICKLY = {'train': ['--steps', 1, '--size', 96, '--overwrite'], 'rank': ['--models', 'resnet18']}
+PAGES = ('README.md', 'docs/training.md', 'docs/inference.md', 'docs/finetune.md')
+QUICKLY = {
+    'train': ['--steps', 1, '--size', 96, '--overwrite'],
+    'rank': ['--models', 'resnet18', 'mobilenetv3_large'],
+    'finetune': ['--steps', 1, '--image-size', 96],
+}
 
 
 def test_the_manual_runs(tmp_path, monkeypatch):
@@ -25,6 +29,7 @@ def test_the_manual_runs(tmp_path, monkeypatch):
     assert {words[0] for words in commands} == {
         'inspect',
         'rank',
+        'finetune',
         'train',
         'test',
         'detect',

@@ -5,10 +5,11 @@ import json
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import find_target, open_data
@@ -47,6 +48,7 @@ def finetune(
     models: Sequence[str] | None = None,
     ranking: str | Path | None = None,
     top: int = 3,
+    tune: str = 'full',
     steps: int = 300,
     batch_size: int = 4,
     image_size: str | int = 320,
@@ -62,6 +64,8 @@ def finetune(
     for option, value in counts.items():
         if value < 1:
             raise UserError(f'--{option} is {value}; give 1 or more')
+    if tune not in ('full', 'head'):
+        raise UserError(f'--tune is {tune!r}; give full or head')
     entries = _chosen(read_zoo(zoo), models, ranking, top)
     path = find_target(target, data_root)
     source = open_data(path, images)
@@ -72,20 +76,20 @@ def finetune(
         raise UserError(f'the results would land inside the data set, in {place}; give --out DIR')
     data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
     labels = _digest([*split.records, *source.read_held_out(prefer='val').records])
-    recipe = dict(steps=steps, batch_size=batch_size, labels=labels)
-    folder = RunFolder(place, recipe | asdict(data))
+    recipe = dict(tune=tune, steps=steps, batch_size=batch_size)
+    folder = RunFolder(place, recipe | asdict(data) | dict(labels=labels))
 
     trials, skipped = [], {}
     for entry in entries:
         try:
-            start = fingerprint(entry), config_text(entry, data)
+            start = fingerprint(entry), config_text(entry, data, mirror=tune == 'full')
         except UserError as error:
             skipped[entry.name] = str(error)
             continue
         trials += folder.trials(entry.name, *start, seeds)
 
     waiting = [trial for trial in trials if trial.outcome() is None]
-    for trial, failure in _run_all(partial(_run, steps, batch_size), waiting, jobs):
+    for trial, failure in _run_all(partial(_run, recipe), waiting, jobs):
         if failure:
             skipped[trial.model] = failure
         elif outcome := trial.outcome():
@@ -122,38 +126,54 @@ def _digest(records: Sequence[Record]) -> str:
 
 def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, str | None]]:
     if jobs == 1:
-        yield from ((trial, run(trial, jobs)) for trial in trials)
+        from mmdet_omdet.ranking.finetuning.map_memo import MEMO
+
+        try:
+            yield from ((trial, run(trial, jobs)) for trial in trials)
+        finally:
+            MEMO.serve(None)
         return
-    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context('spawn'))
+    waiting, running = list(reversed(trials)), {}
     try:
-        started = {pool.submit(run, trial, jobs): trial for trial in trials}
-        yield from ((started[future], future.result()) for future in as_completed(started))
-    finally:
-        pool.shutdown(cancel_futures=True)
+        with ProcessPoolExecutor(jobs, multiprocessing.get_context('spawn')) as pool:
+            while waiting or running:
+                # No more than can start at once: after Ctrl-C a worker would take the next.
+                while waiting and len(running) < jobs:
+                    trial = waiting.pop()
+                    running[pool.submit(run, trial, jobs)] = trial
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    yield running.pop(future), future.result()
+    except BrokenExecutor as error:
+        raise UserError(
+            'A run was killed, probably for want of memory. Repeat the command with fewer --jobs.'
+        ) from error
 
 
-def _run(steps: int, batch_size: int, trial: Trial, jobs: int) -> str | None:
+def _run(recipe: dict[str, Any], trial: Trial, jobs: int) -> str | None:
     """Train and measure, and return the reason if that fails."""
     import torch
 
     from mmdet_omdet.apis.train import train
     from mmdet_omdet.apis.work_dir import PROGRESS_FILE
+    from mmdet_omdet.ranking.finetuning.map_memo import MEMO
 
     if jobs > 1:
         torch.set_num_threads(max(min((os.cpu_count() or 1) // jobs, torch.get_num_threads()), 1))
     workers = 2 if jobs == 1 and torch.cuda.is_available() else 0
+    MEMO.serve(trial.home if recipe['tune'] == 'head' else None)
     progress = trial.work_dir / PROGRESS_FILE
     try:
         train(
             trial.config,
             work_dir=trial.work_dir,
-            steps=steps,
-            batch_size=batch_size,
+            **recipe,
             seed=trial.seed,
             resume=progress.exists(),
             cfg_options={f'{role}_dataloader.num_workers': workers for role in ('train', 'val')},
         )
-    except (UserError, torch.cuda.OutOfMemoryError) as error:
+    except UserError as error:
         return str(error)
+    except Exception as error:  # A model's own code may raise anything, and the others must go on.
+        return f'{type(error).__name__}: {error}'
     progress.unlink()  # With the optimiser's state, it is three times the model.
     return None

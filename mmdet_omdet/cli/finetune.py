@@ -7,7 +7,7 @@ from mmdet_omdet.printable import printable
 
 OPTIONS = (
     *('data_root', 'images', 'zoo', 'models', 'ranking', 'top'),
-    *('steps', 'batch_size', 'image_size', 'seeds', 'jobs', 'out'),
+    *('tune', 'steps', 'batch_size', 'image_size', 'seeds', 'jobs', 'out'),
 )
 
 
@@ -20,6 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     models.add_argument('--top', type=int, metavar='K', help='how many of those (default: 3)')
     recipe = parser.add_argument_group('recipe')
+    recipe.add_argument(
+        '--tune',
+        choices=['full', 'head'],
+        help='head is several times faster on a CPU (default: full)',
+    )
     recipe.add_argument('--steps', type=int, metavar='N', help='default: 300')
     recipe.add_argument('--batch-size', type=int, metavar='N', help='default: 4')
     recipe.add_argument(

@@ -16,6 +16,9 @@ def restrict(model: nn.Module, tune: str) -> list[nn.Module]:
         raise UserError(f'tune is {tune!r}; use full, head or prompt.')
     names = {'full': (), 'head': ('backbone', 'neck'), 'prompt': dict(model.named_children())}
     frozen = [part for name, part in model.named_children() if name in names[tune]]
+    if tune == 'head':
+        # A backbone that brings a new neck of its own names the rest ``pretrained``.
+        frozen = [dict(part.named_children()).get('pretrained', part) for part in frozen]
     for part in frozen:
         part.requires_grad_(False)
     if tune == 'prompt':

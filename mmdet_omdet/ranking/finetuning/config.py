@@ -71,10 +71,10 @@ def write_config(entry: ZooEntry, data: TrainingData, folder: Path) -> FineTunin
     return FineTuning(entry.name, str(path), shlex.join(command))
 
 
-def config_text(entry: ZooEntry, data: TrainingData) -> str:
+def config_text(entry: ZooEntry, data: TrainingData, mirror: bool = True) -> str:
     """The config, as Python."""
     weights = entry.checkpoint and str(checkpoint_file(entry))
-    key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data))
+    key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data), mirror)
     text = read_cached('configs', key)
     if text is None:
         from mmdet_omdet.ranking.finetuning.recipe import recipe_for  # This one needs torch.
@@ -82,7 +82,7 @@ def config_text(entry: ZooEntry, data: TrainingData) -> str:
         recipe = recipe_for(entry, len(data.classes), max(data.scale))
         sections = {
             'The model and its starting weights': _model(recipe),
-            'The data: its training split, and held-out images': _data(recipe, data),
+            'The data: its training split, and held-out images': _data(recipe, data, mirror),
             'The schedule': _schedule(recipe, data),
         }
         text = '\n'.join(f'# {title}\n{assignments(part)}' for title, part in sections.items())
@@ -102,14 +102,14 @@ def _model(recipe: 'Recipe') -> dict[str, Any]:
     )
 
 
-def _data(recipe: 'Recipe', data: TrainingData) -> dict[str, Any]:
+def _data(recipe: 'Recipe', data: TrainingData, mirror: bool) -> dict[str, Any]:
     def loader(split: str) -> dict[str, Any]:
         training = split == 'auto-train'
         pipeline = [
             dict(type='LoadRecord'),
             *(recipe.task_steps if training else []),
             dict(type='Resize', scale=data.scale, keep_ratio=True),
-            *([dict(type='TextSafeFlip', prob=0.5)] if training else []),
+            *([dict(type='TextSafeFlip', prob=0.5)] if training and mirror else []),
             dict(type='PackDetInputs'),
         ]
         source: dict[str, Any] = dict(path=data.path, images=data.images, split=split)
@@ -119,6 +119,7 @@ def _data(recipe: 'Recipe', data: TrainingData) -> dict[str, Any]:
             batch_size=BATCH_SIZE if training else 4 if recipe.is_omdet else 1,
             num_workers=2,
             sampler=dict(type='DefaultSampler', shuffle=training),
+            batch_sampler=dict(type='AspectRatioBatchSampler') if training else None,
             dataset=dict(type='OmDetDataset', **source, pipeline=pipeline, test_mode=not training),
         )
 

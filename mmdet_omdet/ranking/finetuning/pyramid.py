@@ -15,6 +15,7 @@ from mmdet_omdet.ranking.extraction.normalisation import Normalisation
 from mmdet_omdet.ranking.extraction.probe import probe
 from mmdet_omdet.ranking.extraction.sources import find_source
 from mmdet_omdet.ranking.extraction.strict_loading import load_strictly
+from mmdet_omdet.ranking.finetuning.map_memo import MEMO
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights.download import fetch
 from mmdet_omdet.weights.loading import load_checkpoint
@@ -31,6 +32,7 @@ class PretrainedPyramid(nn.Module):
         timm, hf: As in a zoo file.
         backbone, neck: mmdet configs. ``init_weights`` fills them from ``checkpoint``.
         extra_levels: Coarser levels after those of ``strides``.
+        deepest: Of several outputs of one stride, as a ViT has, take the last and not the first.
         groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
     """
 
@@ -45,6 +47,7 @@ class PretrainedPyramid(nn.Module):
         width: int = 256,
         extra_levels: int = 1,
         groups: int | None = None,
+        deepest: bool = False,
     ) -> None:
         super().__init__()
         # Imported here, because loading a network may itself import mmdet, and so this module.
@@ -66,8 +69,15 @@ class PretrainedPyramid(nn.Module):
             seen = probe(network)
         among = set(self.pretrained.modules())
         sources = [find_source(seen, seen.strides, stride, among) for stride in strides]
-        self.sources = [source.origin for source in sources]
-        channels = [source.channels for source in sources]
+        self.sources: list[int | nn.Module] = []
+        channels = []
+        for source in sources:
+            if deepest or isinstance(source.origin, nn.Module):
+                self.sources.append(source.origin)
+                channels.append(source.channels)
+            else:
+                self.sources.append(first := seen.strides.index(source.stride))
+                channels.append(seen.maps[first].shape[1])
         norm = groups and dict(type='GN', num_groups=groups)
         self.fpn = FPN(channels, width, len(strides) + extra_levels, norm_cfg=norm)
 
@@ -84,6 +94,9 @@ class PretrainedPyramid(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
+        return self.fpn(MEMO(self._levels, images))
+
+    def _levels(self, images: Tensor) -> list[Tensor]:
         maps: dict[int | nn.Module, Tensor] = {}
 
         def keep(module: nn.Module, _: Any, output: Tensor) -> None:
@@ -103,4 +116,4 @@ class PretrainedPyramid(nn.Module):
             if list(level.shape[2:]) != size:
                 level = functional.interpolate(level, size, mode='bilinear')
             levels.append(level)
-        return self.fpn(levels)
+        return levels

@@ -123,7 +123,7 @@ def _standard(source: dict[str, Any], normalisation: Normalisation, longest_side
         dense_proposals=dict(num_queries=queries),
         loss=dict(quality=True),
     )
-    pyramid = dict(strides=STRIDES, width=WIDTH, extra_levels=0, groups=8)
+    pyramid = dict(strides=STRIDES, width=WIDTH, extra_levels=0, groups=8, deepest=True)
     model = dict(
         type='OmDet',
         data_preprocessor=preprocessor,

@@ -60,15 +60,15 @@ class RunFolder:
         foreign = [name for name in (TRUTH_FILE, RUNS_FILE) if (path / name).exists()]
         if foreign and not (path / 'recipe.json').exists():
             raise UserError(f'{path} holds a {foreign[0]} of your own. Give another --out.')
-        _declare(path / 'recipe.json', recipe | dict(format_version=FORMAT))
+        _declare(path / 'recipe.json', recipe | dict(format_version=FORMAT), _has_runs(path, '*/'))
 
     def trials(self, model: str, weights: str, config: str, seeds: int) -> list[Trial]:
         """Prepare the runs of a model, whose ``weights`` are a digest and ``config`` is text."""
         folder = file_name(model)
         home = self.path / (folder if folder == model else f'{folder}_{text_digest(model)[:8]}')
-        _declare(home / 'start.json', dict(model=model, weights=weights))
+        _declare(home / 'start.json', dict(model=model, weights=weights), _has_runs(home))
         trials = [Trial(model, seed, home) for seed in range(seeds)]
-        if not trials[0].config.exists():
+        if not _has_runs(home):
             write_text(trials[0].config, config)
         return trials
 
@@ -94,9 +94,14 @@ class RunFolder:
         ]
 
 
-def _declare(path: Path, facts: dict[str, Any]) -> None:
+def _has_runs(folder: Path, between: str = '') -> bool:
+    """Whether a run has left anything. One that failed at once binds nobody to its options."""
+    return any(any(folder.glob(f'{between}seed_*/{name}')) for name in ('*.json', '*.pth'))
+
+
+def _declare(path: Path, facts: dict[str, Any], is_binding: bool) -> None:
     text = json.dumps(facts, indent=2)
-    stored = json.loads(path.read_bytes() if path.exists() else text)
+    stored = json.loads(path.read_bytes() if is_binding and path.exists() else text)
     if changed := [key for key, value in json.loads(text).items() if stored.get(key) != value]:
         raise UserError(
             f'The runs in {path.parent} differ from these in: {", ".join(changed)}. Repeat their '

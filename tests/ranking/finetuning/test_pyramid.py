@@ -21,3 +21,10 @@ def test_a_hub_model_gives_five_levels_and_gets_gradients(name):
     reached = [weight for weight in pyramid.pretrained.parameters() if weight.grad is not None]
     assert sum(weight.numel() for weight in reached) > 20e6
     assert not any(module.training for module in pyramid.pretrained.modules())
+
+
+@pytest.mark.parametrize(('options', 'output'), [({}, 0), (dict(deepest=True), 2)])
+def test_of_a_vits_outputs_stored_models_read_the_first_and_new_ones_the_last(options, output):
+    backbone = dict(type='TimmBackbone', name='test_vit', out_indices=(0, 1, 2), pretrained=False)
+    backbone['options'] = dict(dynamic_img_size=True)
+    assert PretrainedPyramid(backbone=backbone, **options).sources == [output] * 4
