@@ -30,7 +30,7 @@ Step = Callable[[], Any]
 
 
 def mmdet_step(
-    name: str, shape: tuple[int, int, int], labels: int, training: bool, shortlist: bool = False
+    name: str, shape: tuple[int, int, int], labels: int, training: bool, shortlist: bool = True
 ) -> Step:
     """From uint8 images to detections, or through matching, backward pass and AdamW."""
     import mmdet
@@ -108,8 +108,8 @@ def own_contenders(
     name: str, shape: tuple[int, int, int], labels: int
 ) -> dict[str, tuple[Callable[[], Step], int]]:
     step = partial(mmdet_step, name, shape, labels, False)
-    shortlisted = {'ours, shortlisted': (partial(step, shortlist=True), 1)}
-    return {'ours': (step, 1)} | (shortlisted if labels > 80 else {})
+    in_chunks = {'ours, in chunks': (partial(step, shortlist=False), 1)}
+    return {'ours': (step, 1)} | (in_chunks if labels > 80 else {})
 
 
 def open_vocabulary_case(labels: int) -> dict[str, tuple[Callable[[], Step], int]]:

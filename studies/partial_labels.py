@@ -1,6 +1,6 @@
 """OmDet's Table 7 in miniature, and false positives for labels that an image does not have.
 
-python studies/partial_labels.py DATA OUT [--jobs N]
+python studies/partial_labels.py DATA OUT [--jobs N] [--seeds N]
 
 The training images are divided at random into two parts. Each part keeps the boxes of every other
 class by frequency, so its background holds the other part's objects. All models are measured on the
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 from coco_files import write_split
-from trials import SEEDS, Figures, arguments, run_all
+from trials import Figures, arguments, run_all
 
 from mmdet_omdet.formats import open_data
 from mmdet_omdet.formats.records import Record, Split
@@ -114,7 +114,10 @@ def trial(
 if __name__ == '__main__':
     args = arguments(__doc__, 'data')
     cases = [
-        (queries, training, seed) for queries in QUERIES for training in TRAININGS for seed in SEEDS
+        (queries, training, seed)
+        for queries in QUERIES
+        for training in TRAININGS
+        for seed in range(args.seeds)
     ]
     one = partial(trial, args.data, write_parts(args.data, args.out))
     run_all(one, ('queries', 'training', 'seed'), cases, args.out, args.jobs)

@@ -1,6 +1,6 @@
 """Whether AP holds when labels are shortlisted, on generated data with 360 classes.
 
-python studies/shortlist.py OUT [--jobs N]
+python studies/shortlist.py OUT [--jobs N] [--seeds N]
 
 A class is one of 36 characters in one of 10 colours. With K = 24 that is 15 tasks for each image,
 about as many as LVIS's 1,203 labels make with K = 80.
@@ -19,23 +19,24 @@ from trials import Figures, arguments, run_all
 
 COLOURS = ('red', 'green', 'blue', 'yellow', 'purple', 'orange', 'cyan', 'pink', 'white', 'brown')
 CLASSES = list(product(COLOURS, string.ascii_uppercase + string.digits))
-CELL, CELLS, K = 48, 4, 24
-STEPS, BATCH_SIZE = 1500, 16
+CELL, CELLS, K = 42, 3, 24
+STEPS, BATCH_SIZE = 1500, 8
+DENSE = {'model.roi_head.dense_proposals.num_queries': 16}
 LEARNED = {
     'model.rpn_head': dict(
-        _delete_=True, type='EmbeddingRPNHead', num_proposals=32, proposal_feature_channel=96
+        _delete_=True, type='EmbeddingRPNHead', num_proposals=16, proposal_feature_channel=96
     ),
     'model.roi_head.dense_proposals': None,
-    'model.roi_head.num_blocks': 4,
+    'model.roi_head.num_blocks': 3,
 }
 
 
 def draw(path: Path, random: np.random.Generator) -> tuple:
     pixels = random.integers(60, size=(CELL * CELLS, CELL * CELLS, 3), dtype=np.uint8)
-    cells = random.choice(CELLS**2, random.integers(3, 10), replace=False)
+    cells = random.choice(CELLS**2, random.integers(3, 8), replace=False)
     labels, boxes = random.integers(len(CLASSES), size=len(cells)), []
     for cell, label in zip(cells, labels, strict=True):
-        (colour, character), scale = CLASSES[label], random.uniform(1, 1.4)
+        (colour, character), scale = CLASSES[label], random.uniform(0.9, 1.2)
         mask = np.zeros(pixels.shape[:2], np.uint8)
         corner = np.array(divmod(cell, CELLS)) * CELL + [4, CELL - 10] + random.integers(6, size=2)
         cv2.putText(mask, character, corner.tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, 255, 3)
@@ -48,7 +49,7 @@ def draw(path: Path, random: np.random.Generator) -> tuple:
 
 def write_data(folder: Path) -> Path:
     random = np.random.default_rng(0)
-    for split, count in (('train', 3000), ('valid', 200)):
+    for split, count in (('train', 3000), ('valid', 200), ('test', 200)):
         (folder / split).mkdir(parents=True, exist_ok=True)
         scenes = [draw(folder / split / f'{number}.jpg', random) for number in range(count)]
         write_split(folder / split, scenes, [' '.join(words) for words in CLASSES])
@@ -60,18 +61,19 @@ def trial(data: Path, folder: Path, proposals: str, seed: int) -> Figures:
     from mmdet_omdet.apis.train import train
 
     changes = {'model.roi_head.max_labels': K, 'train_dataloader.dataset.pipeline.1.max_labels': K}
-    changes |= {'train_dataloader.dataset.pipeline.3.prob': 0.0, 'train_dataloader.num_workers': 1}
-    changes |= LEARNED if proposals == 'learned' else {}
+    changes['train_dataloader.dataset.pipeline.3.prob'] = 0.0  # Mirrored, they are no characters.
+    changes |= LEARNED if proposals == 'learned' else DENSE
     options = dict(steps=STEPS, batch_size=BATCH_SIZE, size=CELL * CELLS, seed=seed, resume=True)
-    run = train('omdet_nano', data=[data], work_dir=folder, cfg_options=changes, **options)
-    (shortlisted,) = test(
-        folder, [data], cfg_options={'model.test_cfg.rcnn.shortlist': True}
-    ).values()
-    return {'all tasks': run.metrics[data.name]['AP'], 'shortlisted': shortlisted['AP']}
+    train('omdet_nano', data=[data], work_dir=folder, cfg_options=changes, **options)
+    results = {
+        name: test(folder, [data], split='test', cfg_options={'model.test_cfg.rcnn.shortlist': on})
+        for name, on in (('all tasks', False), ('shortlisted', True))
+    }
+    return {name: figures[data.name]['AP'] for name, figures in results.items()}
 
 
 if __name__ == '__main__':
     args = arguments(__doc__)
-    cases = list(product(('dense', 'learned'), range(2)))
+    cases = list(product(('dense', 'learned'), range(args.seeds)))
     one = partial(trial, write_data(args.out / 'characters'))
     run_all(one, ('proposals', 'seed'), cases, args.out, args.jobs)

@@ -3,16 +3,16 @@
 import argparse
 import json
 import multiprocessing
-import statistics
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from mmdet_omdet.ranking.csv_text import csv_text
 
-SEEDS = range(3)
 Figures = dict[str, float]
 
 
@@ -21,6 +21,7 @@ def arguments(description: str, *paths: str) -> argparse.Namespace:
     for name in (*paths, 'out'):
         parser.add_argument(name, type=Path)
     parser.add_argument('--jobs', type=int, default=1, help='trials at a time')
+    parser.add_argument('--seeds', type=int, default=3)
     return parser.parse_args()
 
 
@@ -41,9 +42,7 @@ def run_all(
         by_case[case[:-1]].append(figures.values())
     print(*names[:-1], *results[0], sep=' | ')
     for case, runs in by_case.items():
-        spreads = (
-            f'{statistics.mean(v):.3f} ± {statistics.stdev(v):.3f}' for v in zip(*runs, strict=True)
-        )
+        spreads = (f'{np.mean(v):.3f} ± {np.std(v):.3f}' for v in zip(*runs, strict=True))
         print(*case, *spreads, sep=' | ')
 
 

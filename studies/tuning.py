@@ -1,6 +1,6 @@
 """Full, head and prompt tuning of a trained OmDet on another data set.
 
-python studies/tuning.py MODEL SOURCE TARGET OUT [--jobs N]
+python studies/tuning.py MODEL SOURCE TARGET OUT [--jobs N] [--seeds N]
 
 MODEL was trained on SOURCE. Each tuned model is measured on the validation splits of both.
 """
@@ -8,7 +8,7 @@ MODEL was trained on SOURCE. Each tuned model is measured on the validation spli
 from functools import partial
 from pathlib import Path
 
-from trials import SEEDS, Figures, arguments, run_all
+from trials import Figures, arguments, run_all
 
 STEPS, BATCH_SIZE = 200, 8
 MODES = ('from ImageNet', 'full', 'head', 'prompt')
@@ -29,4 +29,10 @@ def trial(model: Path, source: Path, target: Path, folder: Path, mode: str, seed
 if __name__ == '__main__':
     args = arguments(__doc__, 'model', 'source', 'target')
     one = partial(trial, args.model, args.source, args.target)
-    run_all(one, ('tuning', 'seed'), [(m, s) for m in MODES for s in SEEDS], args.out, args.jobs)
+    run_all(
+        one,
+        ('tuning', 'seed'),
+        [(m, s) for m in MODES for s in range(args.seeds)],
+        args.out,
+        args.jobs,
+    )

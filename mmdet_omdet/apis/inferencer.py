@@ -64,6 +64,7 @@ class OmDetInferencer:
         checkpoint: A model.pth, or its work dir.
         prompt: A prompt.pth that was tuned for this model.
         size: The longest side in pixels, if not that of the model's test pipeline.
+        shortlist: False runs a task for every 80 labels, instead of one of the likeliest 80.
 
     Attributes:
         labels: The model's own labels.
@@ -76,12 +77,15 @@ class OmDetInferencer:
         prompt: str | Path | None = None,
         size: int | None = None,
         show_progress: bool = True,
+        shortlist: bool = True,
     ) -> None:
         model, stored = load_for_inference(checkpoint, prompt)
         self.device = torch.device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
         self.model: Any = model.to(self.device)
         self.show_progress = show_progress
         self._encoder = text_encoder_of(model)
+        if self._encoder and not shortlist:
+            self.model.roi_head.shortlist = False
         self.labels = tuple(self._encoder.labels) if self._encoder else stored.classes
         steps = [step for step in stored.pipeline if step['type'] not in LOADING_STEPS]
         if size:

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--caption', metavar='TEXT', help='find its phrases: --labels, or else a guess at them')
     add('--score-thr', type=_score, default=0.3, metavar='X', help='default: %(default)s')
     add('--out', type=Path, default='work_dirs/detect', metavar='DIR', help='default: %(default)s')
+    add('--no-shortlist', action='store_true', help='run a task for every 80 labels; slow')
     add('--blocks', action='store_true', help='also draw the boxes after each block')
     add('--no-pictures', action='store_true', help='write only detections.json')
     add('--size', type=positive(int), metavar='PIXELS', help='the longest side of an image')
@@ -29,7 +30,9 @@ def run(args: argparse.Namespace) -> None:
         from mmdet_omdet.apis.inferencer import OmDetInferencer
 
     rows = detect(
-        OmDetInferencer(args.checkpoint, prompt=args.prompt, size=args.size),
+        OmDetInferencer(
+            args.checkpoint, prompt=args.prompt, size=args.size, shortlist=not args.no_shortlist
+        ),
         args.images,
         args.out,
         labels=labels_of(args),

@@ -78,11 +78,11 @@ class OmDet(TwoStageDetector):
         find = self._find_plainly if is_plain else self._find_quickly
         return self._predict(find, batch_inputs, batch_data_samples, rescale)
 
-    def answer(self, inputs: Tensor, sizes: Tensor, label_ids: Tensor, *rest: Tensor) -> tuple:
+    def answer(self, inputs: Tensor, sizes: Tensor, *rest: Tensor) -> tuple:
         """``prediction.answer`` from pixels; ``rest`` are the words, and any learned proposals."""
         words, proposals = (rest[:-2], rest[-2:]) if self.with_rpn else (rest, None)
         scene = self.roi_head.look(self.extract_feat(inputs), sizes, proposals)
-        return prediction.answer(self.roi_head, scene, label_ids, words)
+        return prediction.answer(self.roi_head, scene, words)
 
     def train(self, mode: bool = True) -> 'OmDet':
         """Switch modes. Training needs the memory of the frozen copy."""
@@ -125,7 +125,7 @@ class OmDet(TwoStageDetector):
                 frozen = _COPIES[self] = FrozenCopy(self, dtype)
                 is_new = True
             asked = frozen.questions(requests)
-            found = frozen.answer(inputs, sizes, asked.label_ids, *asked.words, *(proposals or ()))
+            found = frozen.answer(inputs, sizes, *asked.words, *(proposals or ()))
         # Checked afterwards, while a GPU is still busy with the answer.
         if not is_new and not frozen.matches(self):
             del _COPIES[self], frozen

@@ -10,6 +10,7 @@ from mmdet.models.necks import FPN
 from torch import Tensor, nn
 
 from mmdet_omdet.models import prediction
+from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.fused_blocks import fold_for_good
 from mmdet_omdet.ops.folded_norm import is_batch_norm
 from mmdet_omdet.ops.graph_replay import GraphReplay
@@ -30,7 +31,7 @@ class FrozenCopy:
     def __init__(self, model: Any, dtype: torch.dtype) -> None:
         self.dtype = dtype
         tensors = _tensors(model)
-        self._stamp = _stamp(tensors)
+        self._stamp = _stamp(model)
         # A change through ``.data`` counts no version, so a value of each tensor is watched too.
         filled = (tensor for tensor in tensors if tensor.numel() and tensor.is_floating_point())
         self._watched = [tensor.detach().as_strided((1,), (1,)) for tensor in filled]
@@ -43,12 +44,16 @@ class FrozenCopy:
         self.questions = lru_cache(REMEMBERED_QUESTIONS)(
             partial(prediction.questions, frozen.roi_head)
         )
-        self.answer = GraphReplay(partial(_answer, frozen, dtype))
+        self.answer: Callable[..., tuple[Tensor, ...]] = partial(_answer, frozen, dtype)
+        # Other libraries' networks may read tensors from caches that a graph would outlive.
+        backbone = frozen.backbone
+        if isinstance(backbone, TimmBackbone) or type(backbone).__module__.startswith('mmdet.'):
+            self.answer = GraphReplay(self.answer)
         self.device = self._values.device
 
     def matches(self, model: nn.Module) -> bool:
-        """Whether ``model`` still has the weights that were copied."""
-        if _stamp(_tensors(model)) != self._stamp:
+        """Whether ``model`` still has the weights and settings that were copied."""
+        if _stamp(model) != self._stamp:
             return False
         return torch.allclose(torch.cat(self._watched), self._values, 0, 0, equal_nan=True)
 
@@ -68,8 +73,11 @@ def _tensors(model: nn.Module) -> list[Tensor]:
     ]
 
 
-def _stamp(tensors: Sequence[Tensor]) -> list[tuple[int, int]]:
-    return [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in tensors]
+def _stamp(model: Any) -> list:
+    head = model.roi_head
+    dense = head.dense and (head.dense.num_queries, head.dense.iou_threshold)
+    versions = [(t.data_ptr(), 0 if t.is_inference() else t._version) for t in _tensors(model)]
+    return [head.max_labels, head.shortlist, dense, *versions]
 
 
 def _sharing_copy(model: Any, tensors: Sequence[Tensor]) -> Any:
@@ -99,8 +107,11 @@ def _cast(module: nn.Module, dtype: torch.dtype) -> None:
         parameter.data = parameter.data.to(dtype)
 
 
-def _without_autocast(forward: Callable, dtype: torch.dtype, maps: Any) -> Any:
+def _without_autocast(
+    forward: Callable, dtype: torch.dtype, maps: Any, *args: Any, **kwargs: Any
+) -> Any:
     """CUDA's autocast would normalise and upsample in float32."""
     is_one = isinstance(maps, Tensor)
     with torch.autocast((maps if is_one else maps[0]).device.type, enabled=False):
-        return forward(maps.to(dtype) if is_one else [level.to(dtype) for level in maps])
+        maps = maps.to(dtype) if is_one else [level.to(dtype) for level in maps]
+        return forward(maps, *args, **kwargs)

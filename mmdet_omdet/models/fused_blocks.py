@@ -63,7 +63,9 @@ def _stem(module: nn.Module) -> list[tuple[nn.Module, str, str]]:
 
 def _pairs(block: Any) -> list[tuple[nn.Module, str, str]]:
     """Each convolution and its norm, by owner and names; the shortcut's come first."""
-    shortcut = [(block.downsample, '0', '1')] if block.downsample else []
+    # timm's ResNet-D has an Identity in front of the two where it need not pool.
+    last = len(block.downsample or ()) - 1
+    shortcut = [(block.downsample, str(last - 1), str(last))] if block.downsample else []
     depth = 3 if hasattr(block, 'conv3') else 2
     return shortcut + [(block, f'conv{i}', f'bn{i}') for i in range(1, depth + 1)]
 

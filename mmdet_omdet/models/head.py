@@ -17,7 +17,7 @@ from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
 from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.loss import SetLoss
 from mmdet_omdet.models.matching import stage_assigners
-from mmdet_omdet.models.task import EncodedTasks, Request, Task
+from mmdet_omdet.models.task import EncodedTasks, Task, Wording
 from mmdet_omdet.models.text_encoder import TextEncoder
 from mmdet_omdet.ops.host_values import sent
 from mmdet_omdet.ops.roi_pool import Pyramid
@@ -58,14 +58,14 @@ class OmDetHead(nn.Module):
     map names to what the text tower is told, and ``caption`` makes the task one of grounding.
 
     Args:
-        max_labels: K. More labels than this are divided over several tasks.
+        max_labels: K, the most labels that a task holds.
         fusion: 'deep' lets the task steer every block; 'shallow' uses text only in Eq. 5.
         text_encoder, block, loss: Arguments of ``TextEncoder``, ``MDNBlock`` and ``SetLoss``.
         dense_proposals: Arguments of ``DenseProposals``, which replace the detector's rpn_head.
         with_cp: Recompute each block in the backward pass, to save memory.
         train_cfg: ``assigner``, or as in Sparse R-CNN a list with one such entry per stage.
         test_cfg: ``max_per_img``; ``nms_threshold`` if duplicates are to be removed; and
-            ``shortlist``, to pick the likeliest K labels in a first pass instead of trying all.
+            ``shortlist=False`` for a task for every K labels, not one of the likeliest K.
     """
 
     with_bbox = True
@@ -96,7 +96,7 @@ class OmDetHead(nn.Module):
         self.max_labels = max_labels
         self.with_cp = with_cp
         self.test_cfg = test_cfg or {}
-        self.shortlist = self.test_cfg.get('shortlist', False)
+        self.shortlist = self.test_cfg.get('shortlist', True)
         self.text_encoder: TextEncoder = MODELS.build(
             dict(type='TextEncoder', dim=dim, with_task=fusion == 'deep') | (text_encoder or {})
         )
@@ -178,10 +178,10 @@ class OmDetHead(nn.Module):
         """Detections of each image; ``labels`` index the names that it was given."""
         asked = prediction.questions(self, [self.request(sample) for sample in samples])
         scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
-        found = prediction.answer(self, scene, asked.label_ids, asked.words)
+        found = prediction.answer(self, scene, asked.words)
         return prediction.report(self, asked, found, samples, rescale)
 
-    def request(self, sample: DetDataSample) -> Request:
+    def request(self, sample: DetDataSample) -> Wording:
         """What a sample asks for."""
         names = sample.text if 'text' in sample else self.text_encoder.labels
         if isinstance(names, str):  # mmdet's own way to write a list: 'cat . dog .'
@@ -189,7 +189,7 @@ class OmDetHead(nn.Module):
         if not names:
             raise UserError('There is nothing to find: this model needs labels or a caption.')
         spoken = self.text_encoder.labels | sample.get('phrases', {})
-        return Request(tuple(names), tuple(map(spoken.get, names, names)), sample.get('caption'))
+        return Wording(tuple(names), tuple(map(spoken.get, names, names)), sample.get('caption'))
 
 
 def starting_point(

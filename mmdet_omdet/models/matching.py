@@ -91,7 +91,9 @@ def match(
             bboxes=boxes[:, image].flatten(0, 1), scores=logits[:, image].flatten(0, 1)
         )
         costs = {
-            assigner: sum(cost(predicted, truth, meta) for cost in assigner.match_costs).cpu()
+            assigner: torch.stack([c(predicted, truth, meta) for c in assigner.match_costs])
+            .sum(0)
+            .cpu()
             for assigner in set(by_stage)
         }
         for stage, assigner in enumerate(by_stage):

@@ -8,7 +8,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import batched_nms
 
-from mmdet_omdet.models.task import Request
+from mmdet_omdet.models.task import Wording
 from mmdet_omdet.ops.host_values import sent
 
 BOXES_PER_PHRASE = 10  # grounding is judged by Recall@10
@@ -18,7 +18,7 @@ def detections(
     trails: Tensor,
     logits: Tensor,
     label_ids: Tensor,
-    request: Request,
+    request: Wording,
     sample: DetDataSample,
     test_cfg: Mapping[str, Any],
     rescale: bool,
@@ -55,7 +55,7 @@ def detections(
 
 
 def _candidates(
-    logits: Tensor, label_ids: Tensor, request: Request, limit: int
+    logits: Tensor, label_ids: Tensor, request: Wording, limit: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Logit, query and label of each task's best pairs; for a caption, each phrase's best."""
     tasks, queries, width = logits.shape

@@ -1,8 +1,7 @@
-"""Ask the head for any number of labels: in chunks, or by shortlisting them first."""
+"""Ask the head for any number of labels: by shortlisting them first, or in chunks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
 from typing import TYPE_CHECKING
 
 import torch
@@ -11,8 +10,9 @@ from mmdet.utils import InstanceList
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.postprocess import detections
-from mmdet_omdet.models.task import Request, chunked_tasks
+from mmdet_omdet.models.task import Wording, chunked_tasks
 from mmdet_omdet.ops.host_values import sent
 
 if TYPE_CHECKING:
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 # Queries refined at once. A CPU is fastest while they fit its cache.
 QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
+MOST_TOKENS = 1280
 
 
 @dataclass
@@ -32,13 +33,13 @@ class Questions:
         words: What ``TextEncoder.words`` gives.
     """
 
-    requests: Sequence[Request]
+    requests: Sequence[Wording]
     tasks_per_image: list[int]
     label_ids: Tensor
     words: tuple[Tensor, ...]
 
 
-def questions(head: 'OmDetHead', requests: Sequence[Request]) -> Questions:
+def questions(head: 'OmDetHead', requests: Sequence[Wording]) -> Questions:
     """An image whose labels are to be shortlisted gets one task that holds them all."""
     is_shortlisted = head.shortlist and all(request.caption is None for request in requests)
     by_image = [
@@ -51,33 +52,32 @@ def questions(head: 'OmDetHead', requests: Sequence[Request]) -> Questions:
     return Questions(requests, [len(own) for own in by_image], sent(ids, words[0].device), words)
 
 
-def answer(
-    head: 'OmDetHead', scene: 'Scene', label_ids: Tensor, words: Sequence[Tensor]
-) -> tuple[Tensor, Tensor, Tensor]:
+def answer(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Tensors in, tensors out, and no size that depends on their values.
 
     Returns:
-        (R, N, S + 1, 4) each query's box at the start and after each block, the last block's
-        (R, N, k) logits, and the (R, k) ``label_ids`` that they are for.
+        (R, N, S + 1, 4) each query's box at the start and after each block, and the last block's
+        (R, N, k) logits.
     """
-    trails, logits = _run(head, scene, words)
-    if label_ids.shape[1] > head.max_labels:
-        images, _, _, labels, padding = words
-        kept = logits.amax(1).topk(head.max_labels).indices.sort().values
-        label_ids, padding = label_ids.gather(1, kept), padding.gather(1, kept)
-        labels = labels.take_along_dim(kept[..., None], 1)
-        trails, logits = _run(head, scene, (images, labels, padding, labels, padding))
-    return trails, logits, label_ids
+    images, _, _, labels, padding = words
+    if labels.shape[1] > head.max_labels:
+        # The likeliest labels become the task. All are still scored, which keeps the rare finds.
+        kept = _first_guess(head, scene, words).amax(1).topk(head.max_labels).indices.sort().values
+        task = labels.take_along_dim(kept[..., None], 1), padding.gather(1, kept)
+        words = (images, *task, labels, padding)
+    return _run(head, scene, words)
 
 
 def report(
     head: 'OmDetHead', asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
 ) -> InstanceList:
     """Each image's detections, from what ``answer`` gave."""
-    spans = pairwise(accumulate(asked.tasks_per_image, initial=0))
+    by_image = (part.split(asked.tasks_per_image) for part in (*found, asked.label_ids))
     return [
-        detections(*(part[start:end] for part in found), request, sample, head.test_cfg, rescale)
-        for (start, end), request, sample in zip(spans, asked.requests, samples, strict=True)
+        detections(trails, logits, label_ids, request, sample, head.test_cfg, rescale)
+        for trails, logits, label_ids, request, sample in zip(
+            *by_image, asked.requests, samples, strict=True
+        )
     ]
 
 
@@ -90,3 +90,15 @@ def _run(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[Te
         trails.append(stages.boxes.permute(1, 2, 0, 3))
         logits.append(stages.logits[-1])
     return torch.cat(trails), torch.cat(logits)
+
+
+def _first_guess(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> Tensor:
+    """Logits for all labels: of the dense cells, or else from a pass with all as one task."""
+    is_dense = isinstance(scene.start, Cells)
+    # Cells need no task, and attention over one is quadratic.
+    count = 1 if is_dense else MOST_TOKENS
+    words = (words[0], words[1][:, :count], words[2][:, :count], *words[3:])
+    if not is_dense:
+        return _run(head, scene, words)[1]
+    assert head.dense is not None
+    return head.dense(scene.start, head.text_encoder.embed(*words))[2]

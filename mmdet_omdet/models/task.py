@@ -7,7 +7,7 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Request:
+class Wording:
     """An image's labels, what the text tower is told for each, and perhaps a caption."""
 
     names: tuple[str, ...]
@@ -49,7 +49,7 @@ class EncodedTasks:
     label_padding: Tensor
 
 
-def chunked_tasks(image: int, request: Request, limit: int) -> list[Task]:
+def chunked_tasks(image: int, request: Wording, limit: int) -> list[Task]:
     """Divide any number of labels into tasks of nearly equal size, at most ``limit`` each.
 
     The labels are sorted first, so that the order in which they were given changes nothing.

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# These are the kernels that torch's compilers emit. Under torch 2.1 oneDNN's have hung.
+# These are the oneDNN kernels that torch.compile emits. Under torch 2.1 they have hung.
 HAS_FUSED_KERNELS = torch.__version__ >= '2.6'
 
 
@@ -31,22 +31,16 @@ class FusedConv:
         # Not packed ahead: the packing depends on the image size, and a wrong one is 4x slower.
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.geometry, self.relu = bias, geometry, relu
-        self.is_fused = _cudnn_fuses(weight) and relu or _onednn_fuses(weight)
+        self.is_fused = _onednn_fuses(weight)
 
     def __call__(
         self, maps: Tensor, residual: Tensor | None = None, overwrite: bool = True
     ) -> Tensor:
         """The result may ``overwrite`` the residual: fresh memory costs more than a 1x1 kernel."""
-        if self.is_fused and maps.is_cpu:
+        if self.is_fused:
             return self._onednn(maps, residual, overwrite)
         shape = self.geometry
         geometry = (shape.stride, shape.padding, shape.dilation, shape.groups)
-        if self.is_fused:
-            if residual is None:
-                return torch.cudnn_convolution_relu(maps, self.weight, self.bias, *geometry)
-            return torch.cudnn_convolution_add_relu(
-                maps, self.weight, residual, 1, self.bias, *geometry
-            )
         maps = F.conv2d(maps, self.weight, self.bias, *geometry)
         if residual is not None:
             maps += residual
@@ -112,9 +106,3 @@ def _onednn_fuses(weight: Tensor) -> bool:
     if weight.dtype == torch.bfloat16:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return weight.dtype == torch.float32
-
-
-def _cudnn_fuses(weight: Tensor) -> bool:
-    # Its fused kernels are slow for an image's three channels and for narrow groups.
-    is_wide = weight.shape[1] % 64 == 0
-    return HAS_FUSED_KERNELS and is_wide and weight.is_cuda and torch.version.hip is None

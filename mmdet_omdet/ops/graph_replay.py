@@ -2,7 +2,7 @@
 
 import threading
 import warnings
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +10,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from mmdet_omdet.collector import collector_paused
+
 Tensors = tuple[Tensor, ...]
-MAX_GRAPHS = 16
+# None is ever dropped: destroying a graph frees the cuBLAS workspace that the others write to.
+MAX_GRAPHS = 32
 # A capture costs about two plain calls, so only shapes that keep coming back get one.
 CALLS_BEFORE_CAPTURE = 2
 
@@ -27,14 +30,15 @@ class GraphReplay:
     """Calls ``function(*tensors)``; on a GPU, from a graph once the shapes recur.
 
     The function must give no gradients, and the weights that it reads must stay where they are.
-    One that waits for the device, such as for the size of a result, is never captured.
+    One that waits for the device, such as for the size of a result, is never captured, and
+    neither is one whose first replay differs from the plain call.
     """
 
     def __init__(self, function: Callable[..., Tensors]) -> None:
         self.function = function
-        self.recordings: OrderedDict[Hashable, _Recording] = OrderedDict()
+        self.recordings: dict[Hashable, _Recording] = {}
         self._calls: Counter[Hashable] = Counter()
-        self._patience: float = CALLS_BEFORE_CAPTURE
+        self._is_capturable = True
         self._lock = threading.Lock()
         self._stream: Any = None
 
@@ -45,10 +49,9 @@ class GraphReplay:
         with self._lock, torch.cuda.device(inputs[0].device):
             if key not in self.recordings:
                 self._calls[key] += 1
-                if self._calls[key] <= self._patience:
+                if self._calls[key] <= CALLS_BEFORE_CAPTURE or not self._may_record():
                     return self.function(*inputs)
                 return self._record(key, inputs)
-            self.recordings.move_to_end(key)
             recording = self.recordings[key]
             for place, tensor in zip(recording.inputs, inputs, strict=True):
                 place.copy_(tensor)
@@ -56,30 +59,46 @@ class GraphReplay:
             # The graphs share their memory, so the next one overwrites these.
             return tuple(tensor.clone() for tensor in recording.outputs)
 
+    def _may_record(self) -> bool:
+        if not self._is_capturable or len(self.recordings) >= MAX_GRAPHS:
+            return False
+        # The capture's stream and the graphs each take working memory of their own.
+        free, _ = torch.cuda.mem_get_info()
+        return free > 2 * torch.cuda.memory_reserved()
+
     def _record(self, key: Hashable, inputs: Tensors) -> Tensors:
         """Answer the call on the capture's stream, which sets its libraries up; then record."""
         inputs = tuple(tensor.clone() for tensor in inputs)
         self._stream = self._stream or torch.cuda.Stream()
         torch.cuda.synchronize()
-        with torch.cuda.stream(self._stream):
+        # A dead model's graphs must not be destroyed in the middle of a capture.
+        with collector_paused(), torch.cuda.stream(self._stream):
             results, waits = _run_watching(lambda: self.function(*inputs))
-            if waits:
-                self._patience = float('inf')
-            else:
-                graph = torch.cuda.CUDAGraph()
-                pool = next((other.graph.pool() for other in self.recordings.values()), None)
-                # Not torch.cuda.graph, which first collects garbage and empties the cache.
-                graph.capture_begin(pool, capture_error_mode='thread_local')
-                try:
-                    outputs = self.function(*inputs)
-                finally:
-                    graph.capture_end()
-                self.recordings[key] = _Recording(graph, inputs, outputs)
+            recording = None if waits else self._capture(inputs)
+            if recording is not None:
+                self.recordings[key] = recording
+                recording.graph.replay()
+            self._is_capturable = recording is not None and all(
+                map(torch.equal, recording.outputs, results)
+            )
         torch.cuda.synchronize()
-        if len(self.recordings) > MAX_GRAPHS:
-            del self._calls[self.recordings.popitem(last=False)[0]]
-            self._patience += 1  # More shapes than places: capture ever more rarely.
+        if not self._is_capturable:
+            self.recordings.clear()
         return results
+
+    def _capture(self, inputs: Tensors) -> _Recording | None:
+        graph = torch.cuda.CUDAGraph()
+        pool = next((other.graph.pool() for other in self.recordings.values()), None)
+        try:
+            # Not torch.cuda.graph, which first empties the allocator's cache.
+            graph.capture_begin(pool, capture_error_mode='thread_local')
+            try:
+                outputs = self.function(*inputs)
+            finally:
+                graph.capture_end()
+        except RuntimeError:  # torch does not report every wait beforehand.
+            return None
+        return _Recording(graph, inputs, outputs)
 
 
 def _run_watching(job: Callable[[], Tensors]) -> tuple[Tensors, bool]:

@@ -54,9 +54,12 @@ def test_a_name_stands_for_the_phrase_that_it_was_trained_with(inferencer, image
     assert by_name['scores'] == pytest.approx(by_phrase['scores'], abs=1e-5)
 
 
-@pytest.mark.parametrize('count', [1203, 5000])
-def test_the_last_of_thousands_of_labels_is_as_findable_as_the_first(trained, image, count):
-    inferencer = OmDetInferencer(trained / 'run')
+@pytest.mark.parametrize(('count', 'shortlist'), [(1203, False), (1203, True), (5000, True)])
+def test_the_last_of_thousands_of_labels_is_as_findable_as_the_first(
+    trained, image, count, shortlist
+):
+    inferencer = OmDetInferencer(trained / 'run', shortlist=shortlist)
+    assert inferencer.model.roi_head.shortlist == shortlist
     others = [f'thing {number}' for number in range(count - 1)]
     # Stored directly, these are labels that resemble nothing, and need no time in the tower.
     features = torch.randn(len(others), 384, generator=torch.Generator().manual_seed(0))

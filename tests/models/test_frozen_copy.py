@@ -19,7 +19,7 @@ CONVNEXT = dict(name='convnext_atto', frozen=(), out_indices=(1, 2), norm_output
 MODELS = {
     'dense': {},
     'learned': LEARNED,
-    'shortlist': {'test_cfg.rcnn.shortlist': True},
+    'chunks': {'test_cfg.rcnn.shortlist': False},
     'convnext': {f'backbone.{key}': value for key, value in CONVNEXT.items()},
 }
 NAMES = list('abcdefghi')
@@ -87,8 +87,9 @@ def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
         lambda model: model.backbone.body.layer2[0].bn1.running_mean[1:].add_(1),
         lambda model: model.load_state_dict(tiny_model(NO_TOWER).state_dict(), assign=True),
         lambda model: model.roi_head.text_encoder.store(NAMES, torch.randn(len(NAMES), 32)),
+        lambda model: setattr(model.roi_head, 'max_labels', 9),
     ],
-    ids=['through data', 'in part', 'assigned', 'new words'],
+    ids=['through data', 'in part', 'assigned', 'new words', 'a setting'],
 )
 def test_changed_weights_are_noticed(change):
     model = model_on('cpu')
@@ -108,22 +109,3 @@ def test_the_copy_is_made_once_and_leaves_the_model_as_it_was(monkeypatch):
     assert_close(predict(model, sample(NAMES)), first, atol=0)
     assert made == [1]
     torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)
-
-
-def test_a_shortlist_gives_what_asking_for_its_labels_alone_gives():
-    model = model_on('cpu', MODELS['shortlist'])
-    found, few = predict(model, sample(NAMES), sample(['a', 'b']))
-    assert_close([few], predict(model, sample(['a', 'b'])))
-    _, _, label_ids = detector._COPIES[model].answer(*graph_inputs(model))
-    kept = [NAMES[index] for index in label_ids[0]]
-    assert set(found.label_names) <= set(kept) and len(kept) == 4
-    assert_close([found], predict(model, sample(kept)))
-    # The best label of one task that holds all of them is on the list.
-    (whole,) = predict(model_on('cpu', {'roi_head.max_labels': 9}), sample(NAMES))
-    assert whole.label_names[0] in kept
-
-
-def graph_inputs(model):
-    data = model.data_preprocessor(batch(sample(NAMES)))
-    asked = detector._COPIES[model].questions((model.roi_head.request(sample(NAMES)),))
-    return data['inputs'], torch.tensor([[64, 96]]), asked.label_ids, *asked.words

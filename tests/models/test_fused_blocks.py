@@ -23,6 +23,7 @@ BACKBONES = {
     ),
     'timm': (lambda: TimmBackbone('resnet18', (1, 2), False), 0),
     'timm, pooling shortcut': (lambda: TimmBackbone('resnet18d', (2,), False), 6),
+    'timm, shortcut of three': (lambda: TimmBackbone('resnet26d', (1,), False), 3),
     'timm, squeeze and excite': (lambda: TimmBackbone('seresnet18', (1,), False), 5),
 }
 

@@ -4,18 +4,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mmdet_omdet.models.caption_phrases import caption_phrases
-from mmdet_omdet.models.task import Request, chunked_tasks
+from mmdet_omdet.models.task import Wording, chunked_tasks
 
 
 @given(st.lists(st.text(max_size=3), min_size=1, max_size=60), st.integers(1, 20), st.randoms())
 def test_chunks_hold_each_label_once_whatever_the_order(names, limit, random):
-    tasks = chunked_tasks(0, Request(names, names), limit)
+    tasks = chunked_tasks(0, Wording(names, names), limit)
     sizes = [len(task.phrases) for task in tasks]
     assert sorted(names[i] for task in tasks for i in task.label_ids) == sorted(set(names))
     assert len(tasks) == math.ceil(len(set(names)) / limit)
     assert max(sizes) <= min(limit, min(sizes) + 1)
     names = random.sample(names, len(names))
-    shuffled = chunked_tasks(0, Request(names, names), limit)
+    shuffled = chunked_tasks(0, Wording(names, names), limit)
     assert [task.phrases for task in shuffled] == [task.phrases for task in tasks]
 
 

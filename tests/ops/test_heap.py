@@ -11,8 +11,8 @@ if sys.argv[1:]:
     reuse_freed_memory()
 for _ in range(3):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-    block = b'x' * 2**26
-    del block
+    blocks = [b'x' * (30 * 2**20 + n) for n in range(4)]
+    del blocks
 print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 """
 
