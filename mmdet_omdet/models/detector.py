@@ -127,10 +127,12 @@ class OmDet(TwoStageDetector):
             asked = frozen.questions(requests)
             found = frozen.answer(inputs, sizes, *asked.words, *(proposals or ()))
         # Checked afterwards, while a GPU is still busy with the answer.
-        if not is_new and not frozen.matches(self):
-            del _COPIES[self], frozen
-            return self._find_quickly(inputs, samples, rescale)
-        return prediction.report(self.roi_head, asked, found, samples, rescale)
+        is_current = is_new or frozen.matches(self)
+        detections = prediction.report(self.roi_head, asked, found, samples, rescale)
+        if is_current:
+            return detections
+        del _COPIES[self], frozen
+        return self._find_quickly(inputs, samples, rescale)
 
     def _proposals(self, inputs: Tensor, samples: SampleList) -> InstanceList | None:
         # The RPN head takes only a type and a device from its input; sizes need float32.

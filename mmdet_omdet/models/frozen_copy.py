@@ -39,6 +39,7 @@ class FrozenCopy:
 
         frozen = _sharing_copy(model, tensors)
         fold_for_good(frozen.backbone)
+        _fold_layer_scales(frozen.backbone)
         if dtype != torch.float32:
             _lower_precision(frozen, dtype)
         self.questions = lru_cache(REMEMBERED_QUESTIONS)(
@@ -51,11 +52,11 @@ class FrozenCopy:
             self.answer = GraphReplay(self.answer)
         self.device = self._values.device
 
-    def matches(self, model: nn.Module) -> bool:
-        """Whether ``model`` still has the weights and settings that were copied."""
+    def matches(self, model: nn.Module) -> Tensor | bool:
+        """Whether ``model`` has the weights and settings that were copied; it does not wait."""
         if _stamp(model) != self._stamp:
             return False
-        return torch.allclose(torch.cat(self._watched), self._values, 0, 0, equal_nan=True)
+        return torch.cat(self._watched).isclose(self._values, 0, 0, equal_nan=True).all()
 
 
 def _answer(frozen: Any, dtype: torch.dtype, inputs: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
@@ -87,6 +88,22 @@ def _sharing_copy(model: Any, tensors: Sequence[Tensor]) -> Any:
     }
     tower = model.roi_head.text_encoder.tower
     return copy.deepcopy(model, shared | {id(tower): tower})
+
+
+def _fold_layer_scales(backbone: nn.Module) -> None:
+    """A block of timm's ConvNeXt scales the output of its last layer."""
+    block: Any
+    for block in backbone.modules():
+        is_scaled = getattr(block, 'gamma', None) is not None
+        if (
+            is_scaled
+            and type(block).__module__ == 'timm.models.convnext'
+            and isinstance(last := block.mlp.fc2, nn.Linear)
+            and last.bias is not None
+        ):
+            last.weight.data = last.weight * block.gamma[:, None]
+            last.bias.data = last.bias * block.gamma
+            block.gamma = None
 
 
 def _lower_precision(frozen: Any, dtype: torch.dtype) -> None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-# These are the oneDNN kernels that torch.compile emits. Under torch 2.1 they have hung.
+# These are the kernels that torch's compilers emit. Under torch 2.1 oneDNN's have hung.
 HAS_FUSED_KERNELS = torch.__version__ >= '2.6'
 
 
@@ -31,16 +31,22 @@ class FusedConv:
         # Not packed ahead: the packing depends on the image size, and a wrong one is 4x slower.
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.geometry, self.relu = bias, geometry, relu
-        self.is_fused = _onednn_fuses(weight)
+        self.is_fused = _onednn_fuses(weight) or relu and _cudnn_fuses(weight)
 
     def __call__(
         self, maps: Tensor, residual: Tensor | None = None, overwrite: bool = True
     ) -> Tensor:
         """The result may ``overwrite`` the residual: fresh memory costs more than a 1x1 kernel."""
-        if self.is_fused:
+        if self.is_fused and maps.is_cpu:
             return self._onednn(maps, residual, overwrite)
         shape = self.geometry
         geometry = (shape.stride, shape.padding, shape.dilation, shape.groups)
+        if self.is_fused and residual is None:
+            return torch.cudnn_convolution_relu(maps, self.weight, self.bias, *geometry)
+        if self.is_fused and residual is not None:
+            return torch.cudnn_convolution_add_relu(
+                maps, self.weight, residual, 1, self.bias, *geometry
+            )
         maps = F.conv2d(maps, self.weight, self.bias, *geometry)
         if residual is not None:
             maps += residual
@@ -106,3 +112,9 @@ def _onednn_fuses(weight: Tensor) -> bool:
     if weight.dtype == torch.bfloat16:
         return torch.ops.mkldnn._is_mkldnn_bf16_supported()
     return weight.dtype == torch.float32
+
+
+def _cudnn_fuses(weight: Tensor) -> bool:
+    """Only wide kernels, as in the blocks of a ResNet, which are what it was measured on."""
+    has_cudnn = weight.is_cuda and torch.backends.cudnn.enabled and torch.version.hip is None
+    return HAS_FUSED_KERNELS and has_cudnn and weight.shape[1] % 64 == 0

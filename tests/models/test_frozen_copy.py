@@ -25,12 +25,14 @@ MODELS = {
 NAMES = list('abcdefghi')
 
 
-def model_on(device, changes=None):
-    model = tiny_model(NO_TOWER | (changes or {}))
+def model_on(device, changes=None, scatter=True):
+    model = tiny_model(NO_TOWER | (changes or {}), scatter)
     for module in model.modules():
         if isinstance(module, torch.nn.BatchNorm2d):
             module.running_mean.normal_(std=0.1)
             module.weight.data.uniform_(0.5, 1)
+        if getattr(module, 'gamma', None) is not None:  # ConvNeXt's starts near zero.
+            module.gamma.data.uniform_(0.2, 0.6)
     return model.to(device).eval()
 
 
@@ -69,7 +71,7 @@ def test_it_finds_what_the_plain_modules_find(device, kind):
 @pytest.mark.parametrize('device', DEVICES)
 @pytest.mark.parametrize('kind', ['learned', 'convnext'])
 def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
-    model = model_on(device, MODELS[kind] | {'test_cfg.rcnn.nms_threshold': None})
+    model = model_on(device, MODELS[kind] | {'test_cfg.rcnn.nms_threshold': None}, scatter=False)
     (exact,) = predict(model, sample(NAMES))
     monkeypatch.setenv('OMDET_PRECISION', 'bfloat16')
     for _ in range(CALLS_BEFORE_CAPTURE + 2):
