@@ -133,11 +133,11 @@ def test_the_head_score_is_that_of_the_first_images_each_run_alone(project, monk
     assert found['retina', 'head_score'] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_order_is_named_everywhere_and_can_be_the_papers(project):
+def test_the_order_is_named_everywhere_and_can_be_the_head_scores(project):
     for options, name, title in [
-        ([], 'head_score', 'Head score'),
-        (['--order-by', 'det_logme'], 'det_logme', 'Det-LogME'),
-        (['--max-images', 1], 'det_logme', 'Det-LogME'),
+        ([], 'det_logme', 'Det-LogME'),
+        (['--order-by', 'head_score'], 'head_score', 'Head score'),
+        (['--order-by', 'head_score', '--max-images', 1], 'det_logme', 'Det-LogME'),
     ]:
         ranking = project.rank(*options)
         first, second = (model['scores'][name] for model in ranking['models'])
@@ -173,7 +173,7 @@ def test_results_are_printed_and_written_under_the_targets_name(project):
     }
     assert [model['rank'] for model in ranking['models']] == [1, 2]
     assert set(winner['scores']) == {*ALWAYS, 'sfda', 'knas'}
-    tau = ranking['evaluation']['rankings']['head_score']['tau']['value']
+    tau = ranking['evaluation']['rankings']['det_logme']['tau']['value']
     assert tau == (1 if winner['name'] == 'retina' else -1)
     printed = project.capsys.readouterr().out
     assert f'{winner["scores"]["u_logme"]:.4f}' in printed
@@ -287,7 +287,7 @@ def test_two_processes_give_the_result_of_one(project):
     (project.folder / 'out' / 'ranking.json').unlink()
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr
-    assert run.stdout.count('Det-LogME') == 1
+    assert run.stdout.count('Ordered by') == 1
     assert scores(project.result()) == pytest.approx(scores(alone), abs=1e-4)
     assert project.result()['skipped'] == alone['skipped']
 
@@ -364,7 +364,7 @@ def test_a_single_class_has_every_score_but_sfda(project):
         (['--models', 'retna'], "Did you mean 'retina'"),
         (['--max-images', 0], '--max-images is 0'),
         (['--mu', 'nan'], '--mu is nan'),
-        (['--order-by', 'size'], 'give head_score or det_logme'),
+        (['--order-by', 'size'], 'give det_logme or head_score'),
         (['--image-size', 'big'], 'like 640 or 1333x800'),
         (['--split', 'tset'], 'Its splits are'),
         (['--device', 'abacus'], "device 'abacus'"),

@@ -32,7 +32,7 @@ def test_tied_models_share_a_rank_in_the_zoos_order():
 def test_more_images_are_advised_only_where_the_score_would_read_them(monkeypatch):
     monkeypatch.setattr('mmdet_omdet.ranking.standings.HEAD_IMAGES', 8)
     close = {'small': 0.799, 'large': 0.8}
-    verdict = make_ranking(close, noise=0.01).verdict
+    verdict = make_ranking(close, noise=0.01, order_by='head_score').verdict
     assert 'on 8 images' in verdict and '--max-images' not in verdict
     assert '--max-images' in make_ranking(close, noise=0.01, order_by='det_logme').verdict
 

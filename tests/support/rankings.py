@@ -15,7 +15,7 @@ def make_ranking(
     skipped=(),
     mu=1.0,
     images=10,
-    order_by='head_score',
+    order_by='det_logme',
     head_of=float,
 ):
     """Each score of a model, given by name or ``ZooEntry``, is its quality in 0..1."""
