@@ -17,7 +17,7 @@ from trials import Figures, arguments, run_all
 from mmdet_omdet.formats import open_data
 from mmdet_omdet.formats.records import Record, Split
 
-STEPS, BATCH_SIZE = 600, 8
+STEPS, BATCH_SIZE = 200, 16
 QUERIES = (64, 6)
 TRAININGS = ('full labels', 'single', 'joint shallow', 'joint deep')
 UNSEEN = ('bicycle', 'traffic light', 'sofa')

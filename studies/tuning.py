@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trials import Figures, arguments, run_all
 
-STEPS, BATCH_SIZE = 200, 8
+STEPS, BATCH_SIZE = 100, 16
 MODES = ('from ImageNet', 'full', 'head', 'prompt')
 
 

@@ -1,4 +1,4 @@
-# The hub zoo and three more. ranking.py adds detectors that were trained on the other targets.
+# The hub zoo and three more.
 format: 1
 models:
   - {name: resnet18, timm: resnet18.a1_in1k}
