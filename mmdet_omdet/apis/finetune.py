@@ -5,7 +5,7 @@ import json
 import multiprocessing
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -133,7 +133,8 @@ def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Tr
         finally:
             MEMO.serve(None)
         return
-    waiting, running = list(reversed(trials)), {}
+    waiting = list(reversed(trials))
+    running: dict[Future, Trial] = {}
     try:
         with ProcessPoolExecutor(jobs, multiprocessing.get_context('spawn')) as pool:
             while waiting or running:

@@ -85,7 +85,8 @@ class OmDetInferencer:
         self.show_progress = show_progress
         self._encoder = text_encoder_of(model)
         if self._encoder and not shortlist:
-            self.model.roi_head.shortlist = False
+            head: Any = self.model.roi_head
+            head.shortlist = False
         self.labels = tuple(self._encoder.labels) if self._encoder else stored.classes
         steps = [step for step in stored.pipeline if step['type'] not in LOADING_STEPS]
         if size:

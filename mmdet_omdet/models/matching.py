@@ -16,8 +16,6 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 
-# Up to this many predictions per image, a CPU computes the costs sooner than it launches kernels.
-ON_THE_CPU = 5000
 DEFAULT_ASSIGNER = dict(
     type='HungarianAssigner',
     match_costs=[
@@ -75,8 +73,7 @@ def match(
         (4, pairs) on the CPU: stage, image, query, and the object's index in the whole batch.
     """
     stages, _, queries, _ = boxes.shape
-    if stages * queries <= ON_THE_CPU:
-        boxes, logits = boxes.cpu(), logits.cpu()
+    # The costs stay on the device: on a CPU whose cores are busy, its threads wait for each other.
     counts = [len(sample.gt_instances) for sample in samples]
     true_boxes, labels = (
         torch.cat([sample.gt_instances[key] for sample in samples]).to(boxes.device).split(counts)

@@ -89,6 +89,7 @@ class _WithGradients(torch.autograd.Function):
         relu: bool,
     ) -> Tensor:
         conv = FusedConv(weight, bias, geometry, relu)
+        conv.is_fused &= maps.is_cpu  # In a CUDA graph, cuDNN's fused kernels showed no gain.
         result = conv(maps, residual, overwrite=False)
         ctx.geometry = geometry
         ctx.save_for_backward(maps, conv.weight, result if relu else None)
