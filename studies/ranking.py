@@ -40,8 +40,10 @@ def print_row(title: str, found: Agreement, *more: str) -> None:
 
 def compare(target: Path, args: argparse.Namespace) -> None:
     results, out = RESULTS / target.name, args.out / target.name
+    truth = results / 'truth.csv'
+    models = [row['model'] for row in csv.DictReader(truth.read_text().splitlines())]
     rank_on = partial(
-        rank, target, zoo=args.zoo, image_size=args.image_size, truth=results / 'truth.csv', out=out
+        rank, target, zoo=args.zoo, models=models, image_size=args.image_size, truth=truth, out=out
     )
     ranking = rank_on(max_images=args.max_images)
     shutil.copy(out / 'ranking.csv', results / 'scores.csv')
