@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
-from mmdet_omdet.ops.fused_conv import HAS_FUSED_KERNELS, Geometry, fused_conv
+from mmdet_omdet.ops.fused_conv import HAS_FUSED_KERNELS, DifferentiableFusedConv, Geometry
 
 SOURCES = ('mmdet.models.backbones.resnet', 'timm.models.resnet')
 
@@ -92,4 +92,4 @@ def _layer(
         part.to(maps.dtype) for part in folded(conv, norm if is_batch_norm(norm) else None)
     )
     geometry = Geometry(conv.stride, conv.padding, conv.dilation, conv.groups)
-    return fused_conv(maps, weight, bias, residual, geometry, relu)
+    return DifferentiableFusedConv.apply(maps, weight, bias, residual, geometry, relu)

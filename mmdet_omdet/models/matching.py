@@ -75,15 +75,10 @@ def match(
     stages, _, queries, _ = boxes.shape
     # The costs stay on the device: on a CPU whose cores are busy, its threads wait for each other.
     counts = [len(sample.gt_instances) for sample in samples]
-    true_boxes, labels = (
-        torch.cat([sample.gt_instances[key] for sample in samples]).to(boxes.device).split(counts)
-        for key in ('bboxes', 'labels')
-    )
     by_stage = [assigners[min(stage, len(assigners) - 1)] for stage in range(stages)]
     pairs = [np.zeros((4, 0), np.int64)]
     for image in np.flatnonzero(counts).tolist():
-        truth = InstanceData(bboxes=true_boxes[image], labels=labels[image])
-        meta = {'img_shape': samples[image].img_shape}
+        truth, meta = samples[image].gt_instances, {'img_shape': samples[image].img_shape}
         predicted = InstanceData(
             bboxes=boxes[:, image].flatten(0, 1), scores=logits[:, image].flatten(0, 1)
         )

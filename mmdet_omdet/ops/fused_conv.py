@@ -24,7 +24,7 @@ class Geometry:
 class FusedConv:
     """``relu(conv(maps) + residual)``, on the device and in the type of ``weight``.
 
-    It gives no gradients; ``fused_conv`` does.
+    It gives no gradients; ``DifferentiableFusedConv`` does.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, geometry: Geometry, relu: bool) -> None:
@@ -65,19 +65,9 @@ class FusedConv:
         return kernels._convolution_pointwise.binary(maps, residual, *conv, *after)
 
 
-def fused_conv(
-    maps: Tensor,
-    weight: Tensor,
-    bias: Tensor,
-    residual: Tensor | None,
-    geometry: Geometry,
-    relu: bool,
-) -> Tensor:
+class DifferentiableFusedConv(torch.autograd.Function):
     """``FusedConv`` with gradients, for which it keeps only its input and its result."""
-    return _WithGradients.apply(maps, weight, bias, residual, geometry, relu)
 
-
-class _WithGradients(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
