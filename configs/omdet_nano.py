@@ -28,6 +28,7 @@ train_pipeline = [
     dict(type='LoadImageFromFile'),
     dict(type='TaskSampler', max_labels=80),
     dict(type='Resize', scale=(320, 320), keep_ratio=True),
+    dict(type='RandomZoom', prob=0.5),
     dict(type='TextSafeFlip', prob=0.5),
     dict(type='PackDetInputs'),
 ]
@@ -37,13 +38,20 @@ test_pipeline = [
     _base_.test_pipeline[-1],
 ]
 train_dataloader = dict(
-    batch_size=2, num_workers=0, dataset=dict(sources=[], pipeline=train_pipeline)
+    batch_size=4, num_workers=0, dataset=dict(sources=[], pipeline=train_pipeline)
 )
 val_dataloader = dict(num_workers=0, dataset=dict(sources=[], pipeline=test_pipeline))
 test_dataloader = val_dataloader
 
 total_batch_size = None
-optim_wrapper = dict(optimizer=dict(lr=1e-3, betas=(0.9, 0.98)))
+optim_wrapper = dict(
+    optimizer=dict(type='MuonAdamW', lr=5e-3, betas=(0.9, 0.98)),
+    paramwise_cfg=dict(
+        custom_keys=dict(
+            backbone=dict(lr_mult=0.06, orthogonal=False), prompt=dict(orthogonal=False)
+        )
+    ),
+)
 train_cfg = dict(
     minutes=5, save_minutes=1, schedule=dict(warmup=0.05, decay_at=(), linear_from=0.4)
 )

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from mmdet_omdet.formats.records import Record
+
 
 def write_split(
     folder: Path,
@@ -28,3 +30,19 @@ def write_split(
     categories = [dict(id=label, name=name) for label, name in enumerate(classes)]
     content = dict(images=images, annotations=annotations, categories=categories)
     (folder / '_annotations.coco.json').write_text(json.dumps(content))
+
+
+def write_records(
+    folder: Path, labelled: Sequence[tuple[Record, Sequence[str]]], classes: Sequence[str]
+) -> None:
+    """Link each record's image, and keep its boxes of ``classes``. It comes with its own names."""
+    folder.mkdir(parents=True, exist_ok=True)
+    scenes = []
+    for record, names in labelled:
+        renumber = np.array([classes.index(name) if name in classes else -1 for name in names])
+        link, labels = folder / Path(record.image).name, renumber[record.labels]
+        if not link.is_symlink():
+            link.symlink_to(Path(record.image).resolve())
+        kept = labels >= 0
+        scenes.append((link.name, record.boxes[kept], labels[kept], record.ignored[kept]))
+    write_split(folder, scenes, classes)

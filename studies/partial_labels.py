@@ -4,37 +4,24 @@ python studies/partial_labels.py DATA OUT [--jobs N] [--seeds N]
 
 The training images are divided at random into two parts. Each part keeps the boxes of every other
 class by frequency, so its background holds the other part's objects. All models are measured on the
-whole validation split, once for each part's labels.
+whole validation split, once for each part's labels. Each is a narrow omdet_nano on a frozen
+ConvNeXt-T, whose maps a CPU then computes only once.
 """
 
 from functools import partial
 from pathlib import Path
 
 import numpy as np
-from coco_files import write_split
+from coco_files import write_records
 from trials import Figures, arguments, run_all
 
 from mmdet_omdet.formats import open_data
-from mmdet_omdet.formats.records import Record, Split
 
-STEPS, BATCH_SIZE = 200, 16
+STEPS, SIZE, WIDTH, STRIDES = 400, 256, 64, (8, 16, 32)
 QUERIES = (64, 6)
 TRAININGS = ('full labels', 'single', 'joint shallow', 'joint deep')
 UNSEEN = ('bicycle', 'traffic light', 'sofa')
 SCORE = 0.3
-
-
-def write_part(folder: Path, split: Split, records: list[Record], classes: list[str]) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    renumber = np.array([classes.index(name) if name in classes else -1 for name in split.classes])
-    scenes = []
-    for record in records:
-        link, labels = folder / Path(record.image).name, renumber[record.labels]
-        if not link.is_symlink():
-            link.symlink_to(Path(record.image).resolve())
-        kept = labels >= 0
-        scenes.append((link.name, record.boxes[kept], labels[kept], record.ignored[kept]))
-    write_split(folder, scenes, classes)
 
 
 def write_parts(data: Path, out: Path) -> list[Path]:
@@ -46,8 +33,9 @@ def write_parts(data: Path, out: Path) -> list[Path]:
     parts = [out / 'first', out / 'second']
     for index, part in enumerate(parts):
         classes = by_frequency[index::2]
-        write_part(part / 'train', train, [train.records[i] for i in order[index::2]], classes)
-        write_part(part / 'valid', val, val.records, classes)
+        own = [(train.records[i], train.classes) for i in order[index::2]]
+        write_records(part / 'train', own, classes)
+        write_records(part / 'valid', [(record, val.classes) for record in val.records], classes)
     return parts
 
 
@@ -89,22 +77,44 @@ def measure(model: Path, part: Path) -> np.ndarray:
     )
 
 
+def write_config(path: Path) -> Path:
+    from mmdet_omdet.apis.configs import load_config
+
+    config = load_config('omdet_nano')
+    pyramid = dict(strides=STRIDES, width=WIDTH, extra_levels=0, groups=8, standardise=True)
+    config.model.backbone = dict(type='PretrainedPyramid', timm='convnext_tiny.fb_in22k', **pyramid)
+    config.model.neck = None
+    config.model.roi_head.update(dim=WIDTH, strides=STRIDES)
+    config.model.roi_head.block.feedforward_channels = 4 * WIDTH
+    config.optim_wrapper.paramwise_cfg = None
+    dataset, moving = config.train_dataloader.dataset, ('RandomZoom', 'TextSafeFlip')
+    dataset.pipeline = [step for step in dataset.pipeline if step['type'] not in moving]
+    config.update(tune='head', val_dataloader=None, val_evaluator=None, val_cfg=None)
+    config.dump(path)
+    return path
+
+
 def trial(
-    data: Path, parts: list[Path], folder: Path, queries: int, training: str, seed: int
+    config: Path,
+    data: Path,
+    parts: list[Path],
+    folder: Path,
+    queries: int,
+    training: str,
+    seed: int,
 ) -> Figures:
     from mmdet_omdet.apis.train import train
+    from mmdet_omdet.ranking.finetuning.map_memo import MEMO
 
+    MEMO.serve(config)
     changes = {
         'model.roi_head.dense_proposals.num_queries': queries,
         'model.roi_head.fusion': 'shallow' if training == 'joint shallow' else 'deep',
-        'val_dataloader': None,
-        'val_evaluator': None,
-        'val_cfg': None,
     }
     sets = {'full labels': [[data]], 'single': [[part] for part in parts]}.get(training, [parts])
-    options = dict(steps=STEPS, batch_size=BATCH_SIZE, seed=seed, resume=True, cfg_options=changes)
+    options = dict(steps=STEPS, size=SIZE, seed=seed, resume=True, cfg_options=changes)
     models = [
-        train('omdet_nano', data=own, work_dir=folder / str(index), **options).work_dir
+        train(config, data=own, work_dir=folder / str(index), **options).work_dir
         for index, own in enumerate(sets)
     ]
     sums = measure(models[0], parts[0]) + measure(models[-1], parts[1])
@@ -119,5 +129,6 @@ if __name__ == '__main__':
         for training in TRAININGS
         for seed in range(args.seeds)
     ]
-    one = partial(trial, args.data, write_parts(args.data, args.out))
+    parts = write_parts(args.data, args.out)
+    one = partial(trial, write_config(args.out / 'config.py'), args.data, parts)
     run_all(one, ('queries', 'training', 'seed'), cases, args.out, args.jobs)

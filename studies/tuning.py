@@ -10,7 +10,7 @@ from pathlib import Path
 
 from trials import Figures, arguments, run_all
 
-STEPS, BATCH_SIZE = 100, 16
+STEPS, SIZE = 100, 256
 MODES = ('from ImageNet', 'full', 'head', 'prompt')
 
 
@@ -19,7 +19,7 @@ def trial(model: Path, source: Path, target: Path, folder: Path, mode: str, seed
     from mmdet_omdet.apis.train import train
 
     start = {} if mode == MODES[0] else dict(start=model, tune=mode)
-    options = dict(steps=STEPS, batch_size=BATCH_SIZE, seed=seed, resume=True, work_dir=folder)
+    options = dict(steps=STEPS, size=SIZE, seed=seed, resume=True, work_dir=folder)
     (tuned,) = train('omdet_nano', data=[target], **options, **start).metrics.values()
     alone = {'test_dataloader.num_workers': 0}
     (kept,) = test(folder, [source], split='val', cfg_options=alone).values()

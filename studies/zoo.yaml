@@ -1,4 +1,4 @@
-# The hub zoo and three more.
+# The hub zoo, three more backbones, and two detectors that docs/ranking-study.md trains.
 format: 1
 models:
   - {name: resnet18, timm: resnet18.a1_in1k}
@@ -11,3 +11,5 @@ models:
   - {name: swin_tiny, hf: microsoft/swin-tiny-patch4-window7-224}
   - {name: dinov2_small, hf: facebook/dinov2-small}
   - {name: detr_r50, hf: facebook/detr-resnet-50}
+  - {name: mobilenetv3_tiles, checkpoint: ../work_dirs/detectors/mobilenetv3_large/seed_0/model.pth}
+  - {name: resnet18_tiles, checkpoint: ../work_dirs/detectors/resnet18/seed_0/model.pth}

@@ -23,6 +23,8 @@ from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
 
+SCHEDULE = dict(decay_at=(), linear_from=0.4)
+
 
 @dataclass
 class Truth:
@@ -77,7 +79,8 @@ def finetune(
     data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
     labels = _digest([*split.records, *source.read_held_out(prefer='val').records])
     recipe = dict(tune=tune, steps=steps, batch_size=batch_size)
-    folder = RunFolder(place, recipe | asdict(data) | dict(labels=labels))
+    facts = dict(labels=labels, schedule=SCHEDULE)
+    folder = RunFolder(place, recipe | asdict(data) | facts)
 
     trials, skipped = [], {}
     for entry in entries:
@@ -170,7 +173,8 @@ def _run(recipe: dict[str, Any], trial: Trial, jobs: int) -> str | None:
             **recipe,
             seed=trial.seed,
             resume=progress.exists(),
-            cfg_options={f'{role}_dataloader.num_workers': workers for role in ('train', 'val')},
+            cfg_options={f'{role}_dataloader.num_workers': workers for role in ('train', 'val')}
+            | {'train_cfg.schedule': SCHEDULE},
         )
     except UserError as error:
         return str(error)

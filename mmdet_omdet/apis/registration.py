@@ -14,6 +14,7 @@ MODULES = (
     'models.mdn_block',
     'ranking.finetuning.pyramid',
     'apis.engine.loop',
+    'apis.engine.optimiser',
     'apis.engine.progress_hook',
     'apis.engine.runner',
 )

@@ -163,12 +163,22 @@ class OmDetRunner(Runner):
             )
         self.train_loop.load_state_dict(state['loop'])
         rates = [group['lr'] for group in self.optim_wrapper.param_groups]
-        self.optim_wrapper.load_state_dict(state['optimizer'])
+        self.optim_wrapper.load_state_dict(self._regrouped(state['optimizer']))
         if not self.param_schedulers:  # A diverged run is resumed with a lower rate.
             for group, rate in zip(self.optim_wrapper.param_groups, rates, strict=True):
                 group['initial_lr'] = rate
         for scheduler, saved in zip(self.param_schedulers or (), state['schedulers'], strict=False):
             scheduler.load_state_dict(saved)
+
+    def _regrouped(self, saved: dict[str, Any]) -> dict[str, Any]:
+        """Moments saved as one group of all parameters, as omdet_nano's were before 0.3."""
+        groups = self.optim_wrapper.optimizer.param_groups
+        if len(saved['param_groups']) > 1 or len(groups) == 1:
+            return saved
+        moments = {p: saved['state'].get(i) for i, p in enumerate(self.model.parameters())}
+        in_order = (moments[parameter] for group in groups for parameter in group['params'])
+        state = {index: own for index, own in enumerate(in_order) if own}
+        return self.optim_wrapper.state_dict() | dict(state=state)
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Load the weights of a path or URL, on every torch without running code from it."""

@@ -16,6 +16,7 @@ from mmdet_omdet.ranking.extraction.probe import probe
 from mmdet_omdet.ranking.extraction.sources import find_source
 from mmdet_omdet.ranking.extraction.strict_loading import load_strictly
 from mmdet_omdet.ranking.finetuning.map_memo import MEMO
+from mmdet_omdet.ranking.finetuning.standardiser import Standardiser
 from mmdet_omdet.ranking.zoo import ZooEntry
 from mmdet_omdet.weights.download import fetch
 from mmdet_omdet.weights.loading import load_checkpoint
@@ -34,6 +35,7 @@ class PretrainedPyramid(nn.Module):
         extra_levels: Coarser levels after those of ``strides``.
         deepest: Of several outputs of one stride, as a ViT has, take the last and not the first.
         groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
+        standardise: Also even out the channels within each map.
     """
 
     def __init__(
@@ -48,6 +50,7 @@ class PretrainedPyramid(nn.Module):
         extra_levels: int = 1,
         groups: int | None = None,
         deepest: bool = False,
+        standardise: bool = False,
     ) -> None:
         super().__init__()
         # Imported here, because loading a network may itself import mmdet, and so this module.
@@ -78,6 +81,7 @@ class PretrainedPyramid(nn.Module):
             else:
                 self.sources.append(first := seen.strides.index(source.stride))
                 channels.append(seen.maps[first].shape[1])
+        self.standardisers = nn.ModuleList(map(Standardiser, channels if standardise else ()))
         norm = groups and dict(type='GN', num_groups=groups)
         self.fpn = FPN(channels, width, len(strides) + extra_levels, norm_cfg=norm)
 
@@ -94,7 +98,10 @@ class PretrainedPyramid(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        return self.fpn(MEMO(self._levels, images))
+        levels = MEMO(self._levels, images)
+        if self.standardisers:
+            levels = [own(level) for own, level in zip(self.standardisers, levels, strict=True)]
+        return self.fpn(levels)
 
     def _levels(self, images: Tensor) -> list[Tensor]:
         maps: dict[int | nn.Module, Tensor] = {}

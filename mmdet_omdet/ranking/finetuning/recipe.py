@@ -12,6 +12,7 @@ from mmdet_omdet.ranking.zoo import ZooEntry
 STRIDES, WIDTH = (8, 16, 32), 128
 SMALL_IMAGES = 512
 PRETRAINED_RATE = 1e-4
+RATE_TIMES_WIDTH = 0.384
 # Detectors that train on boxes alone once their mask branch is taken away.
 MASK_OPTIONAL = ('MaskRCNN', 'CascadeRCNN', 'QueryInst')
 MASK_BRANCH = ('mask_head', 'mask_roi_extractor')
@@ -109,38 +110,49 @@ def _standard(source: dict[str, Any], normalisation: Normalisation, longest_side
         pad_size_divisor=32,
         non_blocking=True,
     )
-    queries = 100 if longest_side <= SMALL_IMAGES else 300
+    width, blocks, queries = (64, 1, 64) if longest_side <= SMALL_IMAGES else (WIDTH, 2, 300)
     head = dict(
         type='OmDetHead',
-        dim=WIDTH,
-        num_blocks=2,
+        dim=width,
+        num_blocks=blocks,
         strides=STRIDES,
         fusion='shallow',
-        text_encoder=dict(tower=None, tower_dim=WIDTH, num_heads=4),
+        text_encoder=dict(tower=None, tower_dim=width, num_heads=4),
         block=dict(
-            num_heads=4, feedforward_channels=512, dynamic_channels=16, roi_size=5, num_reg_fcs=1
+            num_heads=4,
+            feedforward_channels=4 * width,
+            dynamic_channels=16,
+            roi_size=5,
+            num_reg_fcs=1,
         ),
         dense_proposals=dict(num_queries=queries),
         loss=dict(quality=True),
     )
-    pyramid = dict(strides=STRIDES, width=WIDTH, extra_levels=0, groups=8, deepest=True)
+    pyramid = dict(
+        strides=STRIDES, width=width, extra_levels=0, groups=8, deepest=True, standardise=True
+    )
     model = dict(
         type='OmDet',
         data_preprocessor=preprocessor,
         backbone=dict(type='PretrainedPyramid', **source, **pyramid),
         roi_head=head,
-        test_cfg=dict(rcnn=dict(max_per_img=queries, nms_threshold=0.7)),
+        test_cfg=dict(rcnn=dict(max_per_img=max(queries, 100), nms_threshold=0.7)),
     )
     return _omdet(model, None)
 
 
 def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
-    """Narrow heads bear a high rate. What was pre-trained elsewhere always gets the usual one."""
+    """Narrow heads bear large orthogonal steps. A pre-trained network always gets plain AdamW."""
     head = model['roi_head']
-    rate = 1e-3 if head.get('dim', 256) <= WIDTH else PRETRAINED_RATE
-    slower = {'backbone': dict(lr_mult=PRETRAINED_RATE / rate), 'backbone.fpn': dict(lr_mult=1.0)}
+    is_narrow = head.get('dim', 256) <= WIDTH
+    rate = RATE_TIMES_WIDTH / head['dim'] if is_narrow else PRETRAINED_RATE
+    slower = {
+        'backbone': dict(lr_mult=PRETRAINED_RATE / rate, orthogonal=False),
+        'backbone.fpn': dict(lr_mult=1.0),
+    }
+    optimiser = dict(lr=rate, betas=(0.9, 0.98), weight_decay=1e-4, fused=True)
     optim_wrapper = dict(
-        optimizer=dict(type='AdamW', lr=rate, betas=(0.9, 0.98), weight_decay=1e-4, fused=True),
+        optimizer=dict(type='MuonAdamW', orthogonal=is_narrow, **optimiser),
         paramwise_cfg=dict(custom_keys=slower),
         clip_grad=dict(max_norm=1),
     )

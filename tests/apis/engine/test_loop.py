@@ -29,7 +29,7 @@ def steps(monkeypatch):
 
     def spy(self, data, optim_wrapper):
         images = [sample.img_path for sample in data['data_samples']]
-        taken.append((images, optim_wrapper.param_groups[0]['lr']))
+        taken.append((images, optim_wrapper.param_groups[-1]['lr']))
         return train_step(self, data, optim_wrapper)
 
     monkeypatch.setattr(OmDet, 'train_step', spy)
@@ -45,7 +45,7 @@ def test_minutes_hold_the_whole_schedule(data, tmp_path, steps, monkeypatch):
     start = time.monotonic()
     monkeypatch.setattr(loop, 'time', SimpleNamespace(monotonic=lambda: start + 10 * len(steps)))
     arguments = ['--data', data, '--size', 64, '--minutes', 3, '--work-dir', tmp_path]
-    assert omdet('train', 'omdet_nano', *arguments) == 0
+    assert omdet('train', 'omdet_nano', *arguments, '--batch-size', 2) == 0
     rates = [rate for _, rate in steps]
     assert 15 <= len(steps) <= 17  # 18 would leave no time to validate
     assert rates[0] < 0.1 * max(rates) > rates[-1] / 2
@@ -98,6 +98,18 @@ def test_a_resumed_run_takes_a_new_learning_rate(data, tmp_path, steps):
     lower = ['--resume', '--cfg-options', 'optim_wrapper.optimizer.lr=1e-6']
     train(tmp_path, data, steps=4, options=lower)
     assert max(rate for _, rate in steps[1:]) == pytest.approx(1e-6)
+
+
+def test_a_run_with_one_group_of_adamw_resumes_with_its_moments(data, tmp_path):
+    def moments():
+        state = torch.load(tmp_path / 'last.pth', weights_only=True)['progress']['optimizer']
+        return [(own['exp_avg'].shape, int(own['step'])) for own in state['state'].values()]
+
+    plain = ['optim_wrapper.optimizer.type=AdamW', 'optim_wrapper.paramwise_cfg=None']
+    train(tmp_path, data, steps=2, options=['--cfg-options', *plain])
+    before = moments()
+    train(tmp_path, data, steps=3, options=['--resume'])
+    assert sorted(moments()) == sorted((shape, 3) for shape, _ in before)
 
 
 def test_workers_draw_new_tasks_in_each_epoch(tmp_path, monkeypatch):

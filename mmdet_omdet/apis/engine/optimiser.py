@@ -1,0 +1,90 @@
+"""AdamW whose steps on weight matrices are orthogonalised, as in Muon (Jordan et al., 2024).
+
+A new head's gradients are dominated by a few directions. Equal steps in all directions teach it
+several times sooner. torch's own Muon takes no convolutions, and computes in bfloat16, which most
+CPUs emulate hundreds of times slower.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import torch
+from mmengine.registry import OPTIMIZERS
+from torch import Tensor
+
+# Muon's odd polynomial in a singular value, which drives it from 0.003 or more to about one.
+POLYNOMIAL, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+# A matrix with fewer rows, such as a layer that gives a box, is left to AdamW.
+FEWEST_ROWS = 16
+
+
+@OPTIMIZERS.register_module()
+class MuonAdamW(torch.optim.AdamW):
+    """Takes AdamW's arguments. The first beta is also the matrices' Nesterov momentum.
+
+    Args:
+        orthogonal: Set it to False in ``paramwise_cfg`` for parameters that take plain AdamW.
+        step_size: The root mean square of a matrix's step, over the rate. AdamW's is about 0.2.
+    """
+
+    def __init__(
+        self, params: Iterable, orthogonal: bool = True, step_size: float = 0.2, **options: Any
+    ) -> None:
+        super().__init__(params, **options)
+        self.defaults |= dict(orthogonal=orthogonal, step_size=step_size)
+        for group in self.param_groups:
+            group.update(self.defaults | group)
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        """Update the matrices, and leave all that still has a gradient to AdamW."""
+        by_rows = defaultdict(list)
+        for group in self.param_groups:
+            for weight in group['params'] if group['orthogonal'] else ():
+                if weight.grad is not None and (rows := len(_wide(weight))) >= FEWEST_ROWS:
+                    by_rows[rows].append((weight, group))
+        for alike in by_rows.values():
+            directions = [self._direction(weight, group['betas'][0]) for weight, group in alike]
+            factors = whitening([_wide(direction) for direction in directions])
+            for (weight, group), direction, factor in zip(alike, directions, factors, strict=True):
+                matrix = _wide(weight)
+                length = group['lr'] * group['step_size'] * matrix.shape[1] ** 0.5
+                kept = 1 - group['lr'] * group['weight_decay']
+                matrix.addmm_(factor, _wide(direction), beta=kept, alpha=-length)
+        super().step()
+
+    def _direction(self, weight: Tensor, momentum: float) -> Tensor:
+        state, gradient, weight.grad = self.state[weight], weight.grad, None
+        if not state:  # AdamW loads no state without a step.
+            state.update(step=torch.zeros(()), exp_avg=torch.zeros_like(weight))
+        state['step'] += 1
+        return state['exp_avg'].lerp_(gradient, 1 - momentum).lerp(gradient, 1 - momentum)
+
+
+def whitening(matrices: Sequence[Tensor]) -> Tensor:
+    """For n matrices of r rows, the (n, r, r) factors that make their rows about orthonormal.
+
+    Newton-Schulz steps on the small Gram matrices give the same as on the wide matrices themselves.
+    """
+    grams = torch.stack([matrix @ matrix.T for matrix in matrices])
+    if grams.is_cuda:  # TF32, if it is switched on, would make the iteration diverge.
+        grams = grams.double()
+    totals = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-30
+    grams, factors = grams / totals, None
+    linear, cubic, quintic = POLYNOMIAL
+    for left in reversed(range(ITERATIONS)):
+        step = torch.baddbmm(grams, grams, grams, beta=cubic, alpha=quintic)
+        step.diagonal(0, 1, 2).add_(linear)
+        factors = step if factors is None else step @ factors
+        if left:
+            grams = step @ grams @ step
+    return (factors * totals.rsqrt()).to(matrices[0].dtype)
+
+
+def _wide(weight: Tensor) -> Tensor:
+    """A view with a row for each output, or the transpose of that if it has fewer rows."""
+    if weight.dim() == 4 and not weight.is_contiguous():
+        weight = weight.permute(0, 2, 3, 1)
+    matrix = weight.view(*weight.shape[:1] or (1,), -1)
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
