@@ -36,6 +36,8 @@ class PretrainedPyramid(nn.Module):
         deepest: Of several outputs of one stride, as a ViT has, take the last and not the first.
         groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
         standardise: Also even out the channels within each map.
+        aligned: Resize a map by the ratio of the strides. Patches of 14 pixels leave a margin,
+            over which the map would otherwise be stretched.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class PretrainedPyramid(nn.Module):
         groups: int | None = None,
         deepest: bool = False,
         standardise: bool = False,
+        aligned: bool = False,
     ) -> None:
         super().__init__()
         # Imported here, because loading a network may itself import mmdet, and so this module.
@@ -73,6 +76,7 @@ class PretrainedPyramid(nn.Module):
         among = set(self.pretrained.modules())
         sources = [find_source(seen, seen.strides, stride, among) for stride in strides]
         self.sources: list[int | nn.Module] = []
+        self.own_strides = [source.stride if aligned else None for source in sources]
         channels = []
         for source in sources:
             if deepest or isinstance(source.origin, nn.Module):
@@ -118,9 +122,17 @@ class PretrainedPyramid(nn.Module):
             for hook in hooks:
                 hook.remove()
         levels = []
-        for source, stride in zip(self.sources, self.strides, strict=True):
+        for source, own, stride in zip(self.sources, self.own_strides, self.strides, strict=True):
             level, size = maps[source], [side // stride for side in images.shape[2:]]
-            if list(level.shape[2:]) != size:
-                level = functional.interpolate(level, size, mode='bilinear')
+            if list(level.shape[2:]) != size or own not in (None, stride):
+                level = _resized(level, size, own and own / stride)
             levels.append(level)
         return levels
+
+
+def _resized(level: Tensor, size: list[int], factor: float | None) -> Tensor:
+    if factor is None:
+        return functional.interpolate(level, size, mode='bilinear')
+    level = functional.interpolate(level, scale_factor=factor, mode='bilinear')
+    margin = [0, size[1] - level.shape[3], 0, size[0] - level.shape[2]]
+    return functional.pad(level, margin, 'replicate')

@@ -128,9 +128,8 @@ def _standard(source: dict[str, Any], normalisation: Normalisation, longest_side
         dense_proposals=dict(num_queries=queries),
         loss=dict(quality=True),
     )
-    pyramid = dict(
-        strides=STRIDES, width=width, extra_levels=0, groups=8, deepest=True, standardise=True
-    )
+    pyramid = dict(strides=STRIDES, width=width, extra_levels=0, groups=8)
+    pyramid |= dict(deepest=True, standardise=True, aligned=True)
     model = dict(
         type='OmDet',
         data_preprocessor=preprocessor,

@@ -28,3 +28,18 @@ def test_of_a_vits_outputs_stored_models_read_the_first_and_new_ones_the_last(op
     backbone = dict(type='TimmBackbone', name='test_vit', out_indices=(0, 1, 2), pretrained=False)
     backbone['options'] = dict(dynamic_img_size=True)
     assert PretrainedPyramid(backbone=backbone, **options).sources == [output] * 4
+
+
+def test_patches_that_leave_a_margin_are_resized_to_where_they_lie(monkeypatch):
+    pyramid = PretrainedPyramid(hf='facebook/dinov2-small', strides=(8, 16), aligned=True)
+
+    def rows_of_patches(_, pixels):
+        return [torch.nn.functional.avg_pool2d(pixels, 14)] * 12
+
+    monkeypatch.setattr(type(pyramid.network), '__call__', rows_of_patches)
+    rows = (torch.arange(96.0) + 0.5)[:, None].expand(1, 3, 96, 64)
+    for level, stride in zip(pyramid._levels(rows), (8, 16), strict=True):
+        centres = (torch.arange(96 // stride) + 0.5) * stride
+        assert level.shape[2:] == (96 // stride, 64 // stride)
+        inside = (centres > 7) & (centres < 77)
+        torch.testing.assert_close(level[0, 0, inside, 0], centres[inside])
