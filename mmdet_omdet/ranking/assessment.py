@@ -2,11 +2,13 @@
 
 from dataclasses import asdict, dataclass, field
 
+import numpy as np
+
 from mmdet_omdet.ranking.points import Points
 from mmdet_omdet.ranking.sample import Sample
 from mmdet_omdet.ranking.scores.fit import score_all
 from mmdet_omdet.ranking.scores.head import head_score
-from mmdet_omdet.ranking.scores.laterals import merge_maps
+from mmdet_omdet.ranking.scores.laterals import balanced, merge_maps
 from mmdet_omdet.ranking.scores.moments import Moments
 from mmdet_omdet.ranking.scores.objects import in_row_space
 from mmdet_omdet.ranking.scores.sfda import NotApplicable, sfda
@@ -92,6 +94,9 @@ def assess(fingerprint: str, sample: Sample, with_knas: bool) -> Assessment:
 
 def _head_score(fingerprint: str, sample: Sample) -> tuple[float, list[float]]:
     shards = [shard for shard in sample.shards if shard.has_points]
-    features = merge_maps(read_points([shard.points_path(fingerprint) for shard in shards]))
+    stored = read_points([shard.points_path(fingerprint) for shard in shards])
+    maps = len(stored) // 2
+    features = merge_maps(stored[:maps])
+    grids = balanced([np.concatenate([*blocks()]) for blocks in stored[maps:]])
     points = Points.joined([own for shard in shards for own in shard.points()])
-    return head_score(features, points, groups=len(sample.bounds) - 1)
+    return head_score(features, grids, points, groups=len(sample.bounds) - 1)

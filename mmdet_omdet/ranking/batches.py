@@ -56,7 +56,7 @@ def _pixels(record: Record, size: np.ndarray) -> np.ndarray:
 
 
 def _batches(shard: Shard, images: list[Future[np.ndarray]], most_pixels: int) -> Iterator[Batch]:
-    points = np.stack([own.positions for own in shard.points()]) if shard.has_points else None
+    points = np.stack([own.places() for own in shard.points()]) if shard.has_points else None
     # Padding to a neighbour's size would make an image's features depend on its batch.
     by_shape = defaultdict(list)
     for position, size in enumerate(shard.sizes):

@@ -19,6 +19,7 @@ from mmdet_omdet.ranking.extraction.extractor import Extractor
 from mmdet_omdet.ranking.extraction.identity import source_files
 from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
+from mmdet_omdet.ranking.grids import NarrowGrids
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.sample import Sample, Shard
 from mmdet_omdet.ranking.store import features_path, write_features, write_points
@@ -30,7 +31,7 @@ CPU_GROUP_BYTES = 370e6
 CPU_BATCH_PIXELS = 600_000
 GPU_BATCH_PIXELS_PER_GB = 400_000
 
-# The features of the boxes, and then the values of each map at the points.
+# The features of the boxes, and then what the head score reads of the maps.
 Arrays = Sequence[np.ndarray]
 
 
@@ -39,13 +40,15 @@ class _Model:
     fingerprint: str
     extractor: Extractor
 
-    def lacks(self, shard: Shard) -> bool:
-        return not shard.is_stored(self.fingerprint)
-
     def store(self, shard: Shard, by_image: dict[int, Arrays]) -> None:
         in_order = (by_image[position] for position in sorted(by_image))
         features, *maps = map(np.concatenate, zip(*in_order, strict=True))
         write_features(features_path(self.fingerprint, shard.key), features)
+        if shard.first == 0:
+            device = self.extractor.device
+            self.extractor.narrow = narrow = NarrowGrids(maps, device)
+            whole = [torch.from_numpy(values).to(device) for values in maps]
+            maps = [values.cpu().numpy() for values in narrow(whole)]
         if maps:
             write_points(shard.points_path(self.fingerprint), maps)
 
@@ -78,7 +81,8 @@ class _Run:
         device: torch.device,
     ) -> None:
         self.entries, self.sample, self.device = entries, sample, device
-        self.shards = processes.share(sample.shards)
+        own = processes.share(sample.shards)
+        self.lacking = {key: _lacking(key, own, sample.shards[0]) for key in entries}
         self.failures: dict[str, str] = {}
         self.group_bytes, self.batch_pixels = CPU_GROUP_BYTES, CPU_BATCH_PIXELS
         if device.type == 'cuda':
@@ -87,12 +91,7 @@ class _Run:
                 free / 4,
                 int(GPU_BATCH_PIXELS_PER_GB * free / 1e9),
             )
-        missing = {
-            fingerprint: sum(
-                len(shard.records) for shard in self.shards if not shard.is_stored(fingerprint)
-            )
-            for fingerprint in entries
-        }
+        missing = {key: sum(own.values()) for key, own in self.lacking.items()}
         self.wanted = [key for key in entries if missing[key] or not Cost.read(key, sample)]
         file_sizes = {key: _file_size(entry) for key, entry in entries.items()}
         self.mean_area = float(sample.sizes.prod(axis=1).mean())
@@ -138,9 +137,10 @@ class _Run:
 
     def _extract(self, group: list[_Model]) -> None:
         def needing(shard: Shard) -> list[_Model]:
-            return [m for m in group if m.fingerprint not in self.failures and m.lacks(shard)]
+            working = (model for model in group if model.fingerprint not in self.failures)
+            return [model for model in working if shard.first in self.lacking[model.fingerprint]]
 
-        shards = [shard for shard in self.shards if needing(shard)]
+        shards = [shard for shard in self.sample.shards if needing(shard)]
         start = time.perf_counter()
         for shard, batches in decoded(shards, self.batch_pixels):
             by_image: dict[_Model, dict[int, Arrays]] = {model: {} for model in needing(shard)}
@@ -188,6 +188,14 @@ class _Run:
     def _fail(self, fingerprint: str, reason: str) -> None:
         self.failures[fingerprint] = reason
         self.bar.total -= self.estimate.drop(fingerprint)
+
+
+def _lacking(fingerprint: str, shards: Sequence[Shard], opening: Shard) -> dict[int, int]:
+    """How many images each shard has that a model must run, by its first image."""
+    lacking = [shard for shard in shards if not shard.is_stored(fingerprint)]
+    if any(shard.has_points for shard in lacking):
+        lacking.append(opening)
+    return {shard.first: len(shard.records) for shard in lacking}
 
 
 def _file_size(entry: ZooEntry) -> int:

@@ -1,4 +1,4 @@
-"""The places in an image at which the head score asks what is there, and the right answers."""
+"""The places in an image at which the head score reads the maps, and the right answers."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
@@ -7,37 +7,50 @@ import numpy as np
 
 from mmdet_omdet.formats.records import Record
 
-POINTS_PER_IMAGE = 64
+POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE = 64, 24
 BACKGROUND, IGNORED = -1, -2
-# In units of a box's width and height from its centre: where a point stands for the object, as in
-# a dense head's centre sampling, and how far a near miss may lie.
-CORE, NEAR = 0.25, 1.0
+# In units of a box's width and height: how far from its centre a point stands for the object, as
+# in a dense head's centre sampling; how far a near miss may lie; how far a proposal's edge is off.
+CORE, NEAR, JITTER = 0.25, 1.0, 0.25
+# A proposal is read on a grid of this many cells a side, over this many times its size.
+GRID, CONTEXT = 5, 1.5
 _MOST_PER_OBJECT = 4
 
 
 @dataclass(frozen=True)
 class Points:
-    """One row per point, image after image.
+    """n points and m proposals, image after image, in the pixels that the models see.
 
     Attributes:
-        positions: (n, 2) x and y in the pixels that the models see.
+        positions: (n, 2) x and y.
         labels: (n,) the class of the object in whose core it lies, ``BACKGROUND`` or ``IGNORED``.
-        reaches: (n, 4) from the point to that object's left, top, right and bottom edge.
+        proposals, objects: (m, 4) corners of boxes that are a little off, and of the right ones.
+        object_labels: (m,).
     """
 
     positions: np.ndarray
     labels: np.ndarray
-    reaches: np.ndarray
+    proposals: np.ndarray
+    objects: np.ndarray
+    object_labels: np.ndarray
 
     @classmethod
     def joined(cls, parts: Sequence['Points']) -> 'Points':
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
+    def places(self) -> np.ndarray:
+        """(n + m * GRID ** 2, 2): the points, and then each proposal's grid, row by row."""
+        steps = ((np.arange(GRID) + 0.5) / GRID - 0.5) * CONTEXT + 0.5
+        grid = np.stack(np.meshgrid(steps, steps), axis=2).reshape(-1, 2)
+        low, high = self.proposals[:, None, :2], self.proposals[:, None, 2:]
+        return np.concatenate([self.positions, (low + (high - low) * grid).reshape(-1, 2)])
+
 
 def draw_points(record: Record, size: np.ndarray, seed: int) -> Points:
-    """Up to half in the objects' cores, half as many around the objects, and the rest anywhere.
+    """Up to half of the points lie in the objects' cores, half as many around the objects, and the
+    rest anywhere. The proposals are dealt out among the objects.
 
-    The positions do not depend on the classes, so a changed class needs no new features.
+    No place depends on the classes, so a changed class needs no new features.
     """
     corners = record.boxes * np.tile(size / [record.width, record.height], 2)
     boxes, labels = corners[~record.ignored], record.labels[~record.ignored]
@@ -48,7 +61,8 @@ def draw_points(record: Record, size: np.ndarray, seed: int) -> Points:
 
     rng = np.random.default_rng(seed)
     count = min(POINTS_PER_IMAGE // 2, _MOST_PER_OBJECT * len(boxes))
-    chosen = np.resize(rng.permutation(len(boxes)), count)
+    turns = rng.permutation(len(boxes))
+    chosen = np.resize(turns, count)
     parts = [
         centres[own] + sides[own] * rng.uniform(-spread, spread, (len(own), 2))
         for own, spread in ((chosen, CORE), (chosen[: count // 2], NEAR))
@@ -57,12 +71,11 @@ def draw_points(record: Record, size: np.ndarray, seed: int) -> Points:
     positions = np.concatenate(parts).clip(0, size)
 
     distances = (np.abs(positions[:, None] - centres) / sides).max(axis=2)
-    nearest = distances.argmin(axis=1)
-    is_covered = _reaches(positions[:, None], corners[record.ignored]).min(axis=2) > 0
+    regions, spots = corners[record.ignored], positions[:, None]
+    is_covered = ((regions[:, :2] < spots) & (spots < regions[:, 2:])).all(axis=2)
     outside = np.where(is_covered.any(axis=1), IGNORED, BACKGROUND)
-    answers = np.where(distances.min(axis=1) <= CORE, labels[nearest], outside)
-    return Points(positions, answers, _reaches(positions, boxes[nearest]))
+    answers = np.where(distances.min(axis=1) <= CORE, labels[distances.argmin(axis=1)], outside)
 
-
-def _reaches(positions: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    return np.concatenate([positions - boxes[..., :2], boxes[..., 2:] - positions], axis=-1)
+    own = np.resize(turns, PROPOSALS_PER_IMAGE)
+    errors = np.tile(sides[own], 2) * rng.uniform(-JITTER, JITTER, (len(own), 4))
+    return Points(positions, answers, boxes[own] + errors, boxes[own], labels[own])

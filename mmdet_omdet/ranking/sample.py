@@ -4,6 +4,7 @@ import hashlib
 import os
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from mmdet_omdet.weights.digest import read_digest
 from mmdet_omdet.weights.file_memo import remembered
 
 SHARD_IMAGES = 16
+# A shard of their own. They choose the channels that the head score keeps of all other images.
+OPENING_IMAGES = 4
 SUBSAMPLES = 32
 # The head score reads only the first images, which bounds its time, memory and share of the cache.
 HEAD_IMAGES = 512
@@ -33,6 +36,7 @@ class Shard:
         sizes: (images, 2) width and height after the resize.
         key: A digest of everything but the model that the features depend on.
         first: The place of its first image in the sample.
+        opening_key: The key of the sample's first shard.
     """
 
     records: list[Record]
@@ -40,6 +44,7 @@ class Shard:
     object_count: int
     key: str
     first: int
+    opening_key: str
 
     @property
     def has_points(self) -> bool:
@@ -51,7 +56,7 @@ class Shard:
         return [draw_points(record, size, seed) for seed, (record, size) in images]
 
     def points_path(self, fingerprint: str) -> Path:
-        return points_path(fingerprint, cache_key(self.key, self.first))
+        return points_path(fingerprint, cache_key(self.key, self.first, self.opening_key))
 
     def is_stored(self, fingerprint: str) -> bool:
         """Whether the cache has all features of a model for these images."""
@@ -111,14 +116,16 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
 
     digests = remembered('image_digests', [record.image for record in records], _digests)
     precision = os.environ.get('OMDET_PRECISION', '')
-    shards = []
-    for first in range(0, len(records), SHARD_IMAGES):
-        images = slice(first, min(first + SHARD_IMAGES, len(records)))
-        own = boxes[starts[images.start] : starts[images.stop]]
-        counts = np.diff(starts[images.start : images.stop + 1])
+    shards: list[Shard] = []
+    cuts = {min(OPENING_IMAGES, len(records)), *range(0, len(records), SHARD_IMAGES), len(records)}
+    for first, end in pairwise(sorted(cuts)):
+        images = slice(first, end)
+        own = boxes[starts[first] : starts[end]]
+        counts = np.diff(starts[first : end + 1])
         windows = [record.window for record in records[images]]
         key = cache_key(digests[images], windows, sizes[images], counts, own, precision)
-        shards.append(Shard(records[images], sizes[images], len(own), key, first))
+        opening_key = shards[0].key if shards else key
+        shards.append(Shard(records[images], sizes[images], len(own), key, first, opening_key))
 
     groups = min(SUBSAMPLES, len(records))
     bounds = starts[np.arange(groups + 1) * len(records) // groups].tolist()

@@ -54,12 +54,12 @@ def write_features(path: Path, features: np.ndarray) -> None:
 
 
 def write_points(path: Path, maps: Sequence[np.ndarray]) -> None:
-    """Each map's (points, channels) values."""
+    """Each map's values at the points, and then each map's on the proposals' grids."""
     _write_arrays(path, np.savez, *maps)
 
 
 def read_points(paths: Sequence[Path]) -> list[Blocks]:
-    """For each map, a walk over its values in these files."""
+    """For each of those arrays, a walk over its values in these files."""
 
     def blocks(name: str) -> Iterator[np.ndarray]:
         for path in paths:

@@ -24,6 +24,7 @@ class Extractor:
             each of those maps at the points.
         strides: Those of the maps that features are taken from.
         parameter_count: Of the whole backbone and neck, like ``gflops``.
+        narrow: From what ``read`` gives to what is kept of it.
     """
 
     normalisation: Normalisation
@@ -37,6 +38,7 @@ class Extractor:
     strides: list[int]
     parameter_count: int
     flops_per_pixel: float
+    narrow: Callable[[list[Tensor]], list[Tensor]] = list
 
     def __call__(
         self, images: Tensor, boxes: Sequence[Tensor], sizes: Sizes | None = None
@@ -76,7 +78,7 @@ class Extractor:
         count, each, _ = points.shape
         image_index = torch.arange(count * each, device=self.device) // each
         positions = points.flatten(0, 1).float().to(self.device, non_blocking=True)
-        return self.read(maps, positions, image_index)
+        return self.narrow(self.read(maps, positions, image_index))
 
     def gflops(self, height: int, width: int) -> float:
         """The cost of the model as published, at two operations per multiply-add."""

@@ -48,25 +48,38 @@ class PooledFPN:
         self.relu_before_extra = neck.relu_before_extra_convs
 
     def __call__(self, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
-        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index)
+        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index, {})
 
     def read(
         self, levels: Sequence[int], maps: list[Tensor], points: Tensor, image_index: Tensor
     ) -> list[Tensor]:
         """Each of these levels at (n, 2) points, which are boxes without extent."""
         boxes = points.repeat(1, 2)
+        # There are many points, and all levels read the upper laterals.
+        whole = {
+            level: _lateral(maps[self.inputs][level], self.laterals[level][0])
+            for level in range(min(levels), len(self.laterals))
+        }
         return [
-            self._at(torch.full_like(image_index, level), maps, boxes, image_index)
+            self._at(torch.full_like(image_index, level), maps, boxes, image_index, whole)
             for level in levels
         ]
 
-    def _at(self, levels: Tensor, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
+    def _at(
+        self,
+        levels: Tensor,
+        maps: list[Tensor],
+        boxes: Tensor,
+        image_index: Tensor,
+        whole: dict[int, Tensor],
+    ) -> Tensor:
+        """``whole`` has the laterals, without their bias, that are computed already."""
         maps = maps[self.inputs]
         features = boxes.new_empty(len(boxes), len(self.outputs[0][1]))
         order = levels.argsort()
         own, extra = order.tensor_split([int((levels < len(maps)).sum())])
         for part in own.split(_BOXES_AT_ONCE) if len(own) else ():
-            features[part] = self._pool(maps, boxes[part], image_index[part], levels[part])
+            features[part] = self._pool(maps, boxes[part], image_index[part], levels[part], whole)
         if len(extra):
             features[extra] = roi_mean(
                 self._extra_levels(maps[-1].float()),
@@ -77,7 +90,14 @@ class PooledFPN:
             )
         return features
 
-    def _pool(self, maps: list[Tensor], boxes: Tensor, images: Tensor, levels: Tensor) -> Tensor:
+    def _pool(
+        self,
+        maps: list[Tensor],
+        boxes: Tensor,
+        images: Tensor,
+        levels: Tensor,
+        whole: dict[int, Tensor],
+    ) -> Tensor:
         """The boxes are sorted by level. Each reads its own level and, top-down, those above."""
         merged = boxes.new_zeros(len(boxes), 3, 3, len(self.outputs[0][1]))
         features = []
@@ -96,7 +116,10 @@ class PooledFPN:
             # Less than one where a tap reaches the zero padding, which has no bias either.
             mass = rows.sum(2)[:, :, None, None] * columns.sum(2)[:, None, :, None]
             weight, bias = self.laterals[level]
-            merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
+            if level in whole:
+                merged[:end] += separable_sums(whole[level], images[:end], rows, columns)
+            else:
+                merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
             merged[:end] += mass * bias
             features.append((slice(start, end), *self.outputs[level], mass[start:, 1, 1]))
         return torch.cat(
@@ -121,13 +144,16 @@ class PooledFPN:
         return levels
 
 
+def _lateral(maps: Tensor, weight: Tensor) -> Tensor:
+    return F.linear(maps.permute(0, 2, 3, 1).float(), weight.flatten(1)).permute(0, 3, 1, 2)
+
+
 def _lateral_sums(
     maps: Tensor, weight: Tensor, images: Tensor, rows: Tensor, columns: Tensor
 ) -> Tensor:
     """The 1x1 kernel goes on whichever are fewer: the map's cells, or the boxes' nine vectors."""
     if maps[:, 0].numel() < 9 * len(images):
-        cells = F.linear(maps.permute(0, 2, 3, 1).float(), weight.flatten(1))
-        return separable_sums(cells.permute(0, 3, 1, 2), images, rows, columns)
+        return separable_sums(_lateral(maps, weight), images, rows, columns)
     return F.linear(separable_sums(maps, images, rows, columns), weight.flatten(1))
 
 

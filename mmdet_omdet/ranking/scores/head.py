@@ -1,47 +1,68 @@
-"""The head score: how well a linear dense head, fitted in closed form, does on held-out images.
+"""The head score: how well a linear detection head, in closed form, does on held-out images.
 
-At each point one ridge regression says which class is there, if any, and another how far the
-object's four edges are. A class scores its AP over the points times the mean IoU of its boxes.
+One ridge regression says at each point which class is there, if any. Another moves the edges of
+boxes that are a little off to those of their object.
 """
 
 import numpy as np
 
-from mmdet_omdet.ranking.points import IGNORED, POINTS_PER_IMAGE, Points
+from mmdet_omdet.ranking.points import IGNORED, POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE, Points
 
 FOLDS = 4
 # For features with a total variance of one. It is the same for every model and target.
 RIDGE = 3.0
+# The score is the mean IoU times this power of the mean AP, which a trained head follows less.
+AP_POWER = 1 / 8
 
 
-def head_score(features: np.ndarray, points: Points, groups: int) -> tuple[float, list[float]]:
+def head_score(
+    features: np.ndarray, grids: np.ndarray, points: Points, groups: int
+) -> tuple[float, list[float]]:
     """The score, and the same without each group of images. There must be two images or more.
 
     Args:
-        features: (points, channels), as ``merge_maps`` gives them.
+        features, grids: A row for each point and for each proposal, as ``balanced`` gives them.
         groups: Image i belongs to group i modulo this.
     """
-    images = np.arange(len(features)) // POINTS_PER_IMAGE
-    folds, group_of = images % FOLDS, images % groups
-    is_known, is_object = points.labels != IGNORED, points.labels >= 0
-    classes = np.unique(points.labels[is_object])
-    confidences = held_out(features, points.labels[:, None] == classes, is_known, folds)
-    log_reaches = np.log(
-        points.reaches, out=np.zeros_like(points.reaches), where=is_object[:, None]
-    )
-    fitted = held_out(features, log_reaches, is_object, folds)
-    ious = _iou(fitted.astype(np.float64), log_reaches)
+    precision, overlap = _mean_ap(features, points, groups), _mean_iou(grids, points, groups)
+    *subsamples, score = (precision**AP_POWER * overlap).tolist()
+    return score, subsamples
 
-    # Row g is without group g, and the last row has them all.
-    totals, present = np.zeros(groups + 1), np.zeros(groups + 1)
+
+def _mean_ap(features: np.ndarray, points: Points, groups: int) -> np.ndarray:
+    images = np.arange(len(features)) // POINTS_PER_IMAGE
+    group_of, is_known = images % groups, points.labels != IGNORED
+    classes = np.unique(points.labels[points.labels >= 0])
+    confidences = held_out(features, points.labels[:, None] == classes, is_known, images % FOLDS)
+    by_class = []
     for label, confidence in zip(classes, confidences.T, strict=True):
         own = points.labels == label
-        kept = group_of[own] != np.arange(groups + 1)[:, None]
-        counts = kept.sum(axis=1)
         precisions = _precisions(confidence[is_known], own[is_known], group_of[is_known], groups)
-        totals += (precisions * kept).sum(axis=1) * (kept @ ious[own]) / counts.clip(min=1) ** 2
-        present += counts > 0
-    *subsamples, score = (totals / present).tolist()
-    return score, subsamples
+        by_class.append((precisions, group_of[own]))
+    return _over_classes(by_class, groups)
+
+
+def _mean_iou(grids: np.ndarray, points: Points, groups: int) -> np.ndarray:
+    images, labels = np.arange(len(grids)) // PROPOSALS_PER_IMAGE, points.object_labels
+    sides = np.tile(points.proposals[:, 2:] - points.proposals[:, :2], 2)
+    errors = (points.objects - points.proposals) / sides
+    fitted = held_out(grids, errors, np.ones(len(grids), bool), images % FOLDS)
+    ious = _iou(points.proposals + sides * fitted, points.objects)
+    owners = (labels == label for label in np.unique(labels))
+    return _over_classes([(ious[own], images[own] % groups) for own in owners], groups)
+
+
+def _over_classes(by_class: list[tuple[np.ndarray, np.ndarray]], groups: int) -> np.ndarray:
+    """The mean over classes of their rows' mean value: without each group, and last with all.
+
+    A class gives its rows' values, which may differ with what is left out, and their groups.
+    """
+    totals, present = np.zeros(groups + 1), np.zeros(groups + 1)
+    for values, group_of in by_class:
+        kept = group_of != np.arange(groups + 1)[:, None]
+        totals += (values * kept).sum(axis=1) / kept.sum(axis=1).clip(min=1)
+        present += kept.any(axis=1)
+    return totals / present
 
 
 def held_out(
@@ -64,15 +85,12 @@ def held_out(
     return predictions
 
 
-def _iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """Of two boxes around the same point, each as the logarithms of its four reaches."""
+def _iou(found: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
+        return (high - low).clip(min=0).prod(axis=1)
 
-    def area(log_reaches: np.ndarray) -> np.ndarray:
-        reaches = np.exp(log_reaches.clip(max=50))
-        return (reaches[:, :2] + reaches[:, 2:]).prod(axis=1)
-
-    shared = area(np.minimum(first, second))
-    return shared / (area(first) + area(second) - shared)
+    shared = area(np.maximum(found, boxes)[:, :2], np.minimum(found, boxes)[:, 2:])
+    return shared / (area(found[:, :2], found[:, 2:]) + area(boxes[:, :2], boxes[:, 2:]) - shared)
 
 
 def _precisions(

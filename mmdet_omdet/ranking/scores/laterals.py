@@ -13,28 +13,39 @@ Blocks = Callable[[], Iterable[np.ndarray]]
 
 
 def merge_maps(maps: Sequence[Blocks]) -> np.ndarray:
-    """(points, at most ``WIDTH``) float32 with a total variance of one, equally from each map."""
-    merged = np.concatenate([_leading_part(blocks, WIDTH // len(maps)) for blocks in maps], axis=1)
-    merged /= np.float32(np.sqrt(len(maps)))
+    """(points, at most ``WIDTH``), of each map's standardised channels or their leading part."""
+    parts = []
+    for blocks in maps:
+        mean, directions = leading_directions(blocks, WIDTH // len(maps), rounds=1)
+        parts.append(np.concatenate([(block - mean) @ directions for block in blocks()]))
+    return balanced(parts)
+
+
+def balanced(parts: Sequence[np.ndarray]) -> np.ndarray:
+    """The float32 parts side by side, centred, with equal shares of a total variance of one."""
+    merged = np.concatenate(parts, axis=1)
+    for part in np.split(merged, np.cumsum([part.shape[1] for part in parts])[:-1], axis=1):
+        part -= part.mean(axis=0, dtype=np.float64).astype(np.float32)
+        part /= np.float32(np.sqrt(len(parts) * np.einsum('nc,nc->n', part, part).mean()) or 1)
     return merged
 
 
-def _leading_part(blocks: Blocks, width: int) -> np.ndarray:
-    """The standardised channels, in about the span of their first principal components."""
+def leading_directions(blocks: Blocks, width: int, rounds: int) -> tuple[np.ndarray, np.ndarray]:
+    """The mean, and the matrix that standardises the channels and keeps about the span of their
+    first ``width`` principal components. Nearly equal rows give a nearly equal matrix."""
     mean, scale = _standardisation(blocks)
-    basis = None
-    if len(mean) > width:
-        # One power iteration from a random start, where an eigenproblem would cost channels^3.
-        start = np.random.default_rng(0).standard_normal((len(mean), width), np.float32)
-        power = np.zeros_like(start)
+    if len(mean) <= width:
+        return mean, np.diag(scale)
+    # Power iterations from a random start, where an eigenproblem would cost channels^3.
+    basis = np.random.default_rng(0).standard_normal((len(mean), width), np.float32)
+    for _ in range(rounds):
+        power = np.zeros_like(basis)
         for block in blocks():
             standard = (block - mean) * scale
-            power += standard.T @ (standard @ start)
-        basis = np.linalg.qr(power)[0]
-    standards = ((block - mean) * scale for block in blocks())
-    part = np.concatenate([rows if basis is None else rows @ basis for rows in standards])
-    part /= np.float32(np.sqrt(np.einsum('nc,nc->n', part, part).mean()) or 1)
-    return part
+            power += standard.T @ (standard @ basis)
+        basis, triangle = np.linalg.qr(power)
+        basis *= np.copysign(1, triangle.diagonal())
+    return mean, scale[:, None] * basis
 
 
 def _standardisation(blocks: Blocks) -> tuple[np.ndarray, np.ndarray]:
