@@ -2,8 +2,9 @@
 
 python benchmarks/accuracy.py DATA [--minutes N] [--rates LR...]
 
-The peer has the same backbone, images and batches, and three of its six stages, which doubles its
-steps. It trains once for each learning rate, and the best on the validation split is its result.
+The peer has the same backbone and image size, its own batch of two and mirroring, and three of its
+six stages, which doubles its steps. It trains once for each learning rate, and the best on the
+validation split is its result.
 """
 
 import argparse
@@ -38,8 +39,9 @@ def write_peer(data: str, rate: float, path: Path) -> Path:
     model.train_cfg.rcnn = model.train_cfg.rcnn[:STAGES]
     config.model, config.optim_wrapper = model, stock.optim_wrapper
     config.optim_wrapper.optimizer.lr = rate
-    dataset = config.train_dataloader.dataset
-    dataset.pipeline = [step for step in dataset.pipeline if step['type'] != 'TaskSampler']
+    config.train_dataloader.batch_size = stock.train_dataloader.batch_size
+    dataset, ours = config.train_dataloader.dataset, ('TaskSampler', 'RandomZoom')
+    dataset.pipeline = [step for step in dataset.pipeline if step['type'] not in ours]
     dataset.sources = [dict(path=data, classes=classes)]
     config.val_dataloader.dataset.sources = [dict(path=data)]
     config.val_evaluator.classes, config.test_dataloader = classes, config.val_dataloader

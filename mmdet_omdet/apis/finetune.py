@@ -74,8 +74,8 @@ def finetune(
     split = source.read_training()
     place = Path(out or Path('work_dirs', 'finetune', file_name(source.name)))
     place = place.expanduser().absolute()
-    if out is None and source.contains(place, [split]):
-        raise UserError(f'the results would land inside the data set, in {place}; give --out DIR')
+    if out is None:
+        source.keep_clear_of(place, split, '--out')
     data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
     labels = _digest([*split.records, *source.read_held_out(prefer='val').records])
     recipe = dict(tune=tune, steps=steps, batch_size=batch_size)

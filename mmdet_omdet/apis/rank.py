@@ -104,6 +104,5 @@ def _output_folder(out: str | Path | None, source: DataSource, data: Split) -> P
     if out is not None:
         return Path(out).expanduser().absolute()
     folder = Path('work_dirs', 'rank', file_name(source.name)).absolute()
-    if source.contains(folder, [data]):
-        raise UserError(f'the results would land inside the data set, in {folder}; give --out DIR')
+    source.keep_clear_of(folder, data, '--out')
     return folder

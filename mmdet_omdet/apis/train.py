@@ -92,7 +92,8 @@ def train(config: str | Path, **options: Any) -> Run:
     broadcast_object_list(shared)
     work_dir = shared[0].expanduser()
     if given.data and not named:
-        _refuse_inside_data(work_dir, sources[0])
+        for source in (Source(**entry) for entry in sources[0]):
+            opened(source).keep_clear_of(work_dir, read_source(source), '--work-dir')
     if not cfg.get('separately'):
         return Run(work_dir, _train_one(cfg, work_dir, given.overwrite, given.started))
 
@@ -177,15 +178,6 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
 def _sources(dataset: Any) -> list[dict[str, Any]]:
     options = {k: v for k, v in dataset.items() if k not in ('type', 'pipeline', 'test_mode')}
     return [asdict(source) for source in resolve_sources(**options)]
-
-
-def _refuse_inside_data(work_dir: Path, entries: list[dict[str, Any]]) -> None:
-    for source in (Source(**entry) for entry in entries):
-        if opened(source).contains(work_dir, [read_source(source)]):
-            raise UserError(
-                f'The run would land inside the data set, in {work_dir.absolute()}. '
-                'Give --work-dir DIR.'
-            )
 
 
 def _described(path: Path) -> Checkpoint | None:

@@ -26,9 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     results.add_argument(
         '--order-by',
-        default='det_logme',
+        default='head_score',
         metavar='SCORE',
-        help='det_logme (default) or head_score; all scores are shown',
+        help='head_score (default) or det_logme; all scores are shown',
     )
     results.add_argument(
         '--mu', type=float, default=1.0, help='the weight of IoU-LogME in Det-LogME (default: 1)'

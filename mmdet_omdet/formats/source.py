@@ -67,6 +67,14 @@ class DataSource:
             data += [home] if len(data[0].parts) - len(home.parts) <= 2 else []
         return any(map(folder.resolve().is_relative_to, data))
 
+    def keep_clear_of(self, folder: Path, split: Split, option: str) -> None:
+        """Refuse a default output folder that ``contains`` finds, and name the option for it."""
+        if self.contains(folder, [split]):
+            raise UserError(
+                f'The results would land inside the data set, in {folder.absolute()}. '
+                f'Give {option} DIR.'
+            )
+
     def _resolve(self, split: str) -> str:
         if split in self.splits:
             return split

@@ -7,7 +7,7 @@ from mmdet_omdet.ranking.agreement import Agreement
 FORMAT_VERSION = 1
 
 # The scores that can order a ranking. The first is the default.
-ORDERS = ('det_logme', 'head_score')
+ORDERS = ('head_score', 'det_logme')
 
 TITLES = {
     'head_score': 'Head score',

@@ -21,11 +21,12 @@ from mmdet_omdet.formats import load_image, open_data
 from mmdet_omdet.ranking import features, iou_logme, logme, u_logme
 from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
+from mmdet_omdet.ranking.grids import NarrowGrids
 from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.ranking.scores.head import head_score
-from mmdet_omdet.ranking.scores.laterals import merge_maps
+from mmdet_omdet.ranking.scores.laterals import balanced, merge_maps
 from mmdet_omdet.ranking.zoo import read_zoo
 
 TOOL = Path(__file__).parents[2] / 'tools' / 'rank_zoo.py'
@@ -126,18 +127,21 @@ def test_the_head_score_is_that_of_the_first_images_each_run_alone(project, monk
         pixels = torch.from_numpy(load_image(record)).permute(2, 0, 1)[None]
         pixels = torch.nn.functional.pad(pixels, (0, -size[0] % 32, 0, -size[1] % 32))
         inputs = pixels, [torch.from_numpy(record.boxes)], [(record.height, record.width)]
-        positions = torch.from_numpy(points[-1].positions)[None]
+        positions = torch.from_numpy(points[-1].places())[None]
         values.append(describe_jointly([extractor], *inputs, positions)[0][1:])
-    maps = [lambda own=own: map(np.asarray, own) for own in zip(*values, strict=True)]
-    expected, _ = head_score(merge_maps(maps), Points.joined(points), 4)
+    maps = list(zip(*values, strict=True))
+    narrow = NarrowGrids([np.concatenate(own[:4]) for own in maps], extractor.device)
+    kept = [part.numpy() for part in narrow([*map(torch.cat, maps)])]
+    at_points = merge_maps([[own].copy for own in kept[:3]])
+    expected, _ = head_score(at_points, balanced(kept[3:]), Points.joined(points), 4)
     assert found['retina', 'head_score'] == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_order_is_named_everywhere_and_can_be_the_head_scores(project):
+def test_the_order_is_named_everywhere_and_can_be_det_logmes(project):
     for options, name, title in [
-        ([], 'det_logme', 'Det-LogME'),
-        (['--order-by', 'head_score'], 'head_score', 'Head score'),
-        (['--order-by', 'head_score', '--max-images', 1], 'det_logme', 'Det-LogME'),
+        ([], 'head_score', 'Head score'),
+        (['--order-by', 'det_logme'], 'det_logme', 'Det-LogME'),
+        (['--max-images', 1], 'det_logme', 'Det-LogME'),
     ]:
         ranking = project.rank(*options)
         first, second = (model['scores'][name] for model in ranking['models'])
@@ -173,7 +177,7 @@ def test_results_are_printed_and_written_under_the_targets_name(project):
     }
     assert [model['rank'] for model in ranking['models']] == [1, 2]
     assert set(winner['scores']) == {*ALWAYS, 'sfda', 'knas'}
-    tau = ranking['evaluation']['rankings']['det_logme']['tau']['value']
+    tau = ranking['evaluation']['rankings']['head_score']['tau']['value']
     assert tau == (1 if winner['name'] == 'retina' else -1)
     printed = project.capsys.readouterr().out
     assert f'{winner["scores"]["u_logme"]:.4f}' in printed
@@ -195,7 +199,7 @@ def test_only_new_content_is_extracted(project):
     project.rank('--max-images', 16)
     assert project.extracted == 16
     project.rank()
-    assert project.extracted == 4
+    assert project.extracted == 4 + 4  # The opening images say which channels are kept.
     project.entries = both
     before = scores(project.rank())
     assert project.extracted == 20
@@ -243,7 +247,7 @@ def test_an_interrupted_run_resumes(project, monkeypatch):
     assert not list((project.folder / 'out').iterdir())
     project.on_batch = lambda extractors: None
     resumed = scores(project.rank())
-    assert project.extracted == 2 * 4
+    assert project.extracted == 2 * (4 + 4)
     monkeypatch.setenv('OMDET_CACHE', str(project.folder / 'fresh'))
     assert scores(project.rank()) == pytest.approx(resumed, abs=1e-6)
 
@@ -364,7 +368,7 @@ def test_a_single_class_has_every_score_but_sfda(project):
         (['--models', 'retna'], "Did you mean 'retina'"),
         (['--max-images', 0], '--max-images is 0'),
         (['--mu', 'nan'], '--mu is nan'),
-        (['--order-by', 'size'], 'give det_logme or head_score'),
+        (['--order-by', 'size'], 'give head_score or det_logme'),
         (['--image-size', 'big'], 'like 640 or 1333x800'),
         (['--split', 'tset'], 'Its splits are'),
         (['--device', 'abacus'], "device 'abacus'"),
@@ -387,7 +391,7 @@ def test_a_target_without_boxes_is_refused(project):
 def test_the_default_output_never_lands_in_the_data(project, monkeypatch, target):
     monkeypatch.chdir(project.data)
     assert main(['rank', '--target', target, '--zoo', 'hub']) == 1
-    assert 'give --out' in project.capsys.readouterr().err
+    assert 'Give --out' in project.capsys.readouterr().err
     assert not Path('work_dirs').exists()
 
 

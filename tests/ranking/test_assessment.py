@@ -7,7 +7,7 @@ from support.objects import as_objects, make_objects
 from mmdet_omdet.formats.records import Record
 from mmdet_omdet.ranking import iou_logme, u_logme
 from mmdet_omdet.ranking.assessment import Cost, assess, read_assessment
-from mmdet_omdet.ranking.points import POINTS_PER_IMAGE
+from mmdet_omdet.ranking.points import POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE
 from mmdet_omdet.ranking.sample import HEAD_IMAGES, Sample, Shard
 from mmdet_omdet.ranking.store import features_path, write_features, write_points
 
@@ -20,9 +20,10 @@ def stored_sample(features, boxes, labels, shard_rows):
     for start in range(0, len(features), shard_rows):
         rows = features[start : start + shard_rows].astype(np.float32)
         key, first = f'{len(features)}-{start}', HEAD_IMAGES * len(shards)
-        shards.append(Shard([record] * 4, np.full((4, 2), 9), len(rows), key, first))
+        shards.append(Shard([record] * 4, np.full((4, 2), 9), len(rows), key, first, ''))
         write_features(features_path('model', shards[-1].key), rows)
-    write_points(shards[0].points_path('model'), [np.eye(4 * POINTS_PER_IMAGE, 3, dtype='f4')])
+    read = [np.eye(4 * count, 3, dtype='f4') for count in (POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE)]
+    write_points(shards[0].points_path('model'), read)
     bounds = [len(features) * group // 4 for group in range(5)]
     sample = Sample(shards, as_objects(boxes, labels), [], np.ones((4, 2)), 4, bounds, 'sample')
     Cost(features.shape[1], 1, 1.0).write('model', sample)

@@ -16,7 +16,7 @@ def record_of(boxes, labels, ignored=()):
 
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(1, 80), st.integers(0, 511))
-def test_each_point_has_the_class_and_edges_of_a_box_whose_middle_holds_it(count, seed):
+def test_each_point_has_the_class_of_a_box_whose_middle_holds_it(count, seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, [300, 100], (count, 2))
     boxes = np.hstack([corners, corners + rng.uniform(0.5, 100, (count, 2))])
@@ -24,16 +24,25 @@ def test_each_point_has_the_class_and_edges_of_a_box_whose_middle_holds_it(count
     assert points.positions.shape == (POINTS_PER_IMAGE, 2)
     assert ((points.positions >= 0) & (points.positions <= SIZE)).all()
     assert (points.labels >= 0).sum() >= min(4 * count, POINTS_PER_IMAGE // 2)
-    for (x, y), label, reaches in zip(points.positions, points.labels, points.reaches, strict=True):
+    for (x, y), label in zip(points.positions, points.labels, strict=True):
         holders = [
             index
             for index, (x1, y1, x2, y2) in enumerate(boxes / 2)
             if 3 * x1 + x2 <= 4 * x <= x1 + 3 * x2 and 3 * y1 + y2 <= 4 * y <= y1 + 3 * y2
         ]
         assert label in (holders or [BACKGROUND])
-        if holders:
-            box = [x, y, x, y] + reaches * [-1, -1, 1, 1]
-            np.testing.assert_allclose(box, boxes[label] / 2, atol=1e-4)
+
+    np.testing.assert_allclose(points.objects, boxes[points.object_labels] / 2, atol=1e-4)
+    assert len(set(points.object_labels)) == min(count, 24)
+    sides = np.tile(points.objects[:, 2:] - points.objects[:, :2], 2)
+    assert 0.2 < np.abs((points.proposals - points.objects) / sides).max() <= 0.25
+
+
+def test_a_grid_has_the_cell_centres_of_a_proposal_with_a_quarter_added_to_each_side():
+    points = draw_points(record_of([[20, 20, 60, 60]], [0]), SIZE, 0)
+    points.proposals[1] = [10, 20, 30, 60]
+    expected = [[x, y] for y in (16, 28, 40, 52, 64) for x in (8, 14, 20, 26, 32)]
+    np.testing.assert_allclose(points.places()[POINTS_PER_IMAGE + 25 :][:25], expected)
 
 
 def test_an_ignored_region_is_no_background_but_hides_no_object():
@@ -46,4 +55,4 @@ def test_the_positions_depend_on_neither_the_classes_nor_the_order_of_the_boxes(
     boxes = [[20, 20, 60, 60], [100, 30, 300, 90], [20, 100, 50, 180]]
     first = draw_points(record_of(boxes, [0, 1, 2]), SIZE, 3)
     second = draw_points(record_of(boxes[::-1], [1, 1, 0]), SIZE, 3)
-    assert (first.positions == second.positions).all()
+    assert (first.places() == second.places()).all()

@@ -36,6 +36,11 @@ def scatter(marks: Sequence[Mark], x_label: str, y_label: str) -> Scatter:
     return Scatter(placed, x_ticks, y_ticks, x_label, y_label)
 
 
+def track(values: list[float]) -> Callable[[float], float]:
+    """Where a value lies, in per cent of a line that spans ``values``."""
+    return _axis(values, 0, 100)[0]
+
+
 def _axis(
     values: list[float], start: float, end: float
 ) -> tuple[Callable[[float], float], list[tuple[float, str]]]:

@@ -21,11 +21,14 @@ def render_report(ranking: Ranking) -> str:
         lstrip_blocks=True,
     )
     classes = sorted(ranking.target.classes.items(), key=lambda item: -item[1])
+    first = ranking.ordered_by
+    shown = [v for m in ranking.models for v in (m.scores[first], *m.intervals.get(first, ()))]
     return environment.get_template('report.html.jinja').render(
         ranking=ranking,
         titles=TITLES,
         cells=cells,
         area=charts,
+        track=charts.track(shown),
         cost_charts=[
             _chart(ranking, ranking.ordered_by, 'GFLOPs of backbone and neck', lambda m: m.gflops),
             _chart(ranking, ranking.ordered_by, 'Million parameters', lambda m: m.parameters / 1e6),
