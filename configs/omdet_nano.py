@@ -28,8 +28,8 @@ train_pipeline = [
     dict(type='LoadImageFromFile'),
     dict(type='TaskSampler', max_labels=80),
     dict(type='Resize', scale=(320, 320), keep_ratio=True),
-    dict(type='RandomZoom', prob=0.5),
     dict(type='TextSafeFlip', prob=0.5),
+    dict(type='RandomZoom', prob=0.5),
     dict(type='PackDetInputs'),
 ]
 test_pipeline = [

@@ -21,6 +21,13 @@ COLOURS = ('red', 'green', 'blue', 'yellow', 'purple', 'orange', 'cyan', 'pink',
 CLASSES = list(product(COLOURS, string.ascii_uppercase + string.digits))
 CELL, CELLS, K = 42, 3, 24
 STEPS, BATCH_SIZE = 1500, 8
+# No mirroring, which would spoil the characters, no zoom, and AdamW alone.
+PLAIN = {
+    'train_dataloader.dataset.pipeline.3.prob': 0.0,
+    'train_dataloader.dataset.pipeline.4.prob': 0.0,
+    'optim_wrapper.optimizer': dict(lr=1e-3, orthogonal=False),
+    'optim_wrapper.paramwise_cfg': None,
+}
 DENSE = {'model.roi_head.dense_proposals.num_queries': 16}
 LEARNED = {
     'model.rpn_head': dict(
@@ -61,8 +68,7 @@ def trial(data: Path, folder: Path, proposals: str, seed: int) -> Figures:
     from mmdet_omdet.apis.train import train
 
     changes = {'model.roi_head.max_labels': K, 'train_dataloader.dataset.pipeline.1.max_labels': K}
-    changes['train_dataloader.dataset.pipeline.3.prob'] = 0.0  # Mirrored, they are no characters.
-    changes |= LEARNED if proposals == 'learned' else DENSE
+    changes |= PLAIN | (LEARNED if proposals == 'learned' else DENSE)
     options = dict(steps=STEPS, batch_size=BATCH_SIZE, size=CELL * CELLS, seed=seed, resume=True)
     train('omdet_nano', data=[data], work_dir=folder, cfg_options=changes, **options)
     results = {

@@ -19,10 +19,10 @@ from mmdet_omdet.ranking.extraction.extractor import Extractor
 from mmdet_omdet.ranking.extraction.identity import source_files
 from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
-from mmdet_omdet.ranking.grids import NarrowGrids
+from mmdet_omdet.ranking.grids import NarrowGrids, grid_directions
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.sample import Sample, Shard
-from mmdet_omdet.ranking.store import features_path, write_features, write_points
+from mmdet_omdet.ranking.store import features_path, read_points, write_features, write_points
 from mmdet_omdet.ranking.zoo import ZooEntry
 
 # The weights of one group. With torch, mmdet and the feature maps, a run stays under 2 GB.
@@ -40,15 +40,21 @@ class _Model:
     fingerprint: str
     extractor: Extractor
 
+    def take_directions(self, shard: Shard) -> None:
+        """Keep the channels that the opening images chose, if these have been run."""
+        if (path := shard.directions_path(self.fingerprint)).exists():
+            directions = [own for blocks in read_points([path]) for own in blocks()]
+            self.extractor.narrow = NarrowGrids(directions, self.extractor.device)
+
     def store(self, shard: Shard, by_image: dict[int, Arrays]) -> None:
         in_order = (by_image[position] for position in sorted(by_image))
         features, *maps = map(np.concatenate, zip(*in_order, strict=True))
         write_features(features_path(self.fingerprint, shard.key), features)
-        if shard.first == 0:
-            device = self.extractor.device
-            self.extractor.narrow = narrow = NarrowGrids(maps, device)
-            whole = [torch.from_numpy(values).to(device) for values in maps]
-            maps = [values.cpu().numpy() for values in narrow(whole)]
+        if maps and not isinstance(self.extractor.narrow, NarrowGrids):
+            write_points(shard.directions_path(self.fingerprint), grid_directions(maps))
+            self.take_directions(shard)
+            whole = [torch.from_numpy(values).to(self.extractor.device) for values in maps]
+            maps = [values.cpu().numpy() for values in self.extractor.narrow(whole)]
         if maps:
             write_points(shard.points_path(self.fingerprint), maps)
 
@@ -133,6 +139,7 @@ class _Run:
         Cost(extractor.channels, extractor.parameter_count, gflops).write(fingerprint, self.sample)
         self.estimate.loaded(fingerprint, gflops, time.perf_counter() - start)
         group.append(_Model(fingerprint, extractor))
+        group[-1].take_directions(self.sample.shards[0])
         _return_free_memory()
 
     def _extract(self, group: list[_Model]) -> None:
@@ -193,7 +200,8 @@ class _Run:
 def _lacking(fingerprint: str, shards: Sequence[Shard], opening: Shard) -> dict[int, int]:
     """How many images each shard has that a model must run, by its first image."""
     lacking = [shard for shard in shards if not shard.is_stored(fingerprint)]
-    if any(shard.has_points for shard in lacking):
+    is_chosen = opening.directions_path(fingerprint).exists()
+    if not is_chosen and any(shard.has_points for shard in lacking):
         lacking.append(opening)
     return {shard.first: len(shard.records) for shard in lacking}
 

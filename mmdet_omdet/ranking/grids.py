@@ -15,21 +15,19 @@ ROUNDS = 8
 _PLACES = POINTS_PER_IMAGE + PROPOSALS_PER_IMAGE * GRID**2
 
 
+def grid_directions(maps: Sequence[np.ndarray]) -> list[np.ndarray]:
+    """For each map's (images * places, channels) values, the matrix that keeps the leading
+    principal components of its grids."""
+    grids = (values.reshape(-1, _PLACES, values.shape[1])[:, POINTS_PER_IMAGE:] for values in maps)
+    width = CHANNELS // len(maps)
+    return [leading_directions([np.concatenate(own)].copy, width, ROUNDS)[1] for own in grids]
+
+
 class NarrowGrids:
-    """Keeps the leading principal components that the grids of the first images have.
+    """Applies ``grid_directions`` to the maps' values at ``Points.places``."""
 
-    Args:
-        maps: Each map's (images * places, channels) values at ``Points.places`` of those images.
-    """
-
-    def __init__(self, maps: Sequence[np.ndarray], device: torch.device) -> None:
-        self._directions = []
-        for values in maps:
-            channels = values.shape[1]
-            grids = values.reshape(-1, _PLACES, channels)[:, POINTS_PER_IMAGE:]
-            rows = [grids.reshape(-1, channels)]
-            _, directions = leading_directions(rows.copy, CHANNELS // len(maps), ROUNDS)
-            self._directions.append(torch.from_numpy(directions).to(device))
+    def __init__(self, directions: Sequence[np.ndarray], device: torch.device) -> None:
+        self._directions = [torch.from_numpy(own).to(device) for own in directions]
 
     def __call__(self, maps: Sequence[Tensor]) -> list[Tensor]:
         """Each map's (points, channels), and then each map's (proposals, cells * few channels)."""

@@ -58,6 +58,10 @@ class Shard:
     def points_path(self, fingerprint: str) -> Path:
         return points_path(fingerprint, cache_key(self.key, self.first, self.opening_key))
 
+    def directions_path(self, fingerprint: str) -> Path:
+        """Where the channels are named that the head score keeps, of all shards alike."""
+        return points_path(fingerprint, cache_key(self.opening_key))
+
     def is_stored(self, fingerprint: str) -> bool:
         """Whether the cache has all features of a model for these images."""
         has_boxes = features_path(fingerprint, self.key).exists()

@@ -54,7 +54,7 @@ def write_features(path: Path, features: np.ndarray) -> None:
 
 
 def write_points(path: Path, maps: Sequence[np.ndarray]) -> None:
-    """Each map's values at the points, and then each map's on the proposals' grids."""
+    """What the head score needs of each map."""
     _write_arrays(path, np.savez, *maps)
 
 

@@ -21,7 +21,7 @@ from mmdet_omdet.formats import load_image, open_data
 from mmdet_omdet.ranking import features, iou_logme, logme, u_logme
 from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
-from mmdet_omdet.ranking.grids import NarrowGrids
+from mmdet_omdet.ranking.grids import NarrowGrids, grid_directions
 from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
@@ -130,7 +130,7 @@ def test_the_head_score_is_that_of_the_first_images_each_run_alone(project, monk
         positions = torch.from_numpy(points[-1].places())[None]
         values.append(describe_jointly([extractor], *inputs, positions)[0][1:])
     maps = list(zip(*values, strict=True))
-    narrow = NarrowGrids([np.concatenate(own[:4]) for own in maps], extractor.device)
+    narrow = NarrowGrids(grid_directions([np.concatenate(own[:4]) for own in maps]), 'cpu')
     kept = [part.numpy() for part in narrow([*map(torch.cat, maps)])]
     at_points = merge_maps([[own].copy for own in kept[:3]])
     expected, _ = head_score(at_points, balanced(kept[3:]), Points.joined(points), 4)
@@ -199,7 +199,7 @@ def test_only_new_content_is_extracted(project):
     project.rank('--max-images', 16)
     assert project.extracted == 16
     project.rank()
-    assert project.extracted == 4 + 4  # The opening images say which channels are kept.
+    assert project.extracted == 4
     project.entries = both
     before = scores(project.rank())
     assert project.extracted == 20
@@ -247,7 +247,7 @@ def test_an_interrupted_run_resumes(project, monkeypatch):
     assert not list((project.folder / 'out').iterdir())
     project.on_batch = lambda extractors: None
     resumed = scores(project.rank())
-    assert project.extracted == 2 * (4 + 4)
+    assert project.extracted == 2 * 4
     monkeypatch.setenv('OMDET_CACHE', str(project.folder / 'fresh'))
     assert scores(project.rank()) == pytest.approx(resumed, abs=1e-6)
 

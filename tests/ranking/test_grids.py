@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import torch
 
-from mmdet_omdet.ranking.grids import NarrowGrids
+from mmdet_omdet.ranking.grids import NarrowGrids, grid_directions
 
 PLACES = 64 + 24 * 25
 
@@ -17,7 +17,7 @@ def values(images, seed):
 
 
 def test_points_stay_whole_and_grids_keep_what_the_channels_share():
-    narrow = NarrowGrids(values(4, seed=1)[1], torch.device('cpu'))
+    narrow = NarrowGrids(grid_directions(values(4, seed=1)[1]), torch.device('cpu'))
     causes, maps = values(3, seed=2)
     kept = narrow([*map(torch.from_numpy, maps)])
     assert np.array_equal(kept[0], maps[0].reshape(3, PLACES, -1)[:, :64].reshape(192, -1))
@@ -32,7 +32,7 @@ def test_another_process_with_other_rounding_keeps_the_same_channels():
     flat = rng.normal(size=(4 * PLACES, 200)).astype(np.float32)  # No component stands out.
     rounded = flat * rng.normal(1, 1e-4, flat.shape).astype(np.float32)
     first, second = (
-        NarrowGrids([own], torch.device('cpu'))([torch.from_numpy(flat)])[1]
+        NarrowGrids(grid_directions([own]), torch.device('cpu'))([torch.from_numpy(flat)])[1]
         for own in (flat, rounded)
     )
     torch.testing.assert_close(first, second, atol=0.02, rtol=0)

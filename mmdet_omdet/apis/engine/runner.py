@@ -173,7 +173,8 @@ class OmDetRunner(Runner):
     def _regrouped(self, saved: dict[str, Any]) -> dict[str, Any]:
         """Moments saved as one group of all parameters, as omdet_nano's were before 0.3."""
         groups = self.optim_wrapper.optimizer.param_groups
-        if len(saved['param_groups']) > 1 or len(groups) == 1:
+        sizes = [len(group['params']) for group in saved['param_groups']]
+        if len(sizes) > 1 or sizes == [len(group['params']) for group in groups]:
             return saved
         moments = {p: saved['state'].get(i) for i, p in enumerate(self.model.parameters())}
         in_order = (moments[parameter] for group in groups for parameter in group['params'])

@@ -1,5 +1,6 @@
 """Any model of a zoo as a trainable mmdet backbone, under one standard FPN."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -74,7 +75,8 @@ class PretrainedPyramid(nn.Module):
         with torch.no_grad():
             seen = probe(network)
         among = set(self.pretrained.modules())
-        sources = [find_source(seen, seen.strides, stride, among) for stride in strides]
+        given = list((aligned and network.strides) or seen.strides)
+        sources = [find_source(seen, given, stride, among) for stride in strides]
         self.sources: list[int | nn.Module] = []
         self.own_strides = [source.stride if aligned else None for source in sources]
         channels = []
@@ -83,7 +85,7 @@ class PretrainedPyramid(nn.Module):
                 self.sources.append(source.origin)
                 channels.append(source.channels)
             else:
-                self.sources.append(first := seen.strides.index(source.stride))
+                self.sources.append(first := given.index(source.stride))
                 channels.append(seen.maps[first].shape[1])
         self.standardisers = nn.ModuleList(map(Standardiser, channels if standardise else ()))
         norm = groups and dict(type='GN', num_groups=groups)
@@ -133,6 +135,8 @@ class PretrainedPyramid(nn.Module):
 def _resized(level: Tensor, size: list[int], factor: float | None) -> Tensor:
     if factor is None:
         return functional.interpolate(level, size, mode='bilinear')
+    rows, columns = (math.ceil((side + 0.5) / factor) for side in size)
+    margin = [0, columns - level.shape[3], 0, rows - level.shape[2]]
+    level = functional.pad(level, [max(side, 0) for side in margin], 'replicate')
     level = functional.interpolate(level, scale_factor=factor, mode='bilinear')
-    margin = [0, size[1] - level.shape[3], 0, size[0] - level.shape[2]]
-    return functional.pad(level, margin, 'replicate')
+    return level[:, :, : size[0], : size[1]]

@@ -145,14 +145,15 @@ def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
     head = model['roi_head']
     is_narrow = head.get('dim', 256) <= WIDTH
     rate = RATE_TIMES_WIDTH / head['dim'] if is_narrow else PRETRAINED_RATE
-    slower = {
+    exceptions = {
         'backbone': dict(lr_mult=PRETRAINED_RATE / rate, orthogonal=False),
         'backbone.fpn': dict(lr_mult=1.0),
+        'prompt': dict(orthogonal=False),
     }
     optimiser = dict(lr=rate, betas=(0.9, 0.98), weight_decay=1e-4, fused=True)
     optim_wrapper = dict(
         optimizer=dict(type='MuonAdamW', orthogonal=is_narrow, **optimiser),
-        paramwise_cfg=dict(custom_keys=slower),
+        paramwise_cfg=dict(custom_keys=exceptions),
         clip_grad=dict(max_norm=1),
     )
     recipe = Recipe(model, checkpoint, optim_wrapper)

@@ -24,10 +24,13 @@ class Standardiser(nn.Module):
         moments = torch.stack([torch.zeros(channels), torch.ones(channels)])
         self.register_buffer('moments', moments[..., None, None])
         self.register_buffer('batches', torch.zeros(()))
+        self._is_settled = False
 
     def forward(self, level: Tensor) -> Tensor:
-        if self.training and self.batches < BATCHES:
-            self._measure(level.detach().float())
+        if self.training and not self._is_settled:
+            self._is_settled = bool(self.batches >= BATCHES)  # A GPU is asked only until then.
+            if not self._is_settled:
+                self._measure(level.detach().float())
         mean, square = self.moments
         spread = (square - mean**2).clamp(min=0).sqrt()
         scale = 1 / (spread + QUIET * spread.mean() + 1e-12)

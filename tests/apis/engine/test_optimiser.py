@@ -63,3 +63,10 @@ def test_a_gradient_of_zeros_moves_nothing():
     weight.grad = torch.zeros(16, 16)
     MuonAdamW([weight], weight_decay=0).step()
     assert weight.eq(1).all()
+
+
+def test_a_step_that_overflows_under_a_grad_scaler_is_skipped():
+    weight, scaler = nn.Parameter(torch.ones(16, 16)), torch.amp.GradScaler('cpu')
+    scaler.scale((1e38 * weight).sum()).backward()
+    scaler.step(MuonAdamW([weight], fused=True))
+    assert weight.eq(1).all()

@@ -1,7 +1,9 @@
 import pytest
 import torch
 
+from mmdet_omdet.ranking.extraction.loading import load_network
 from mmdet_omdet.ranking.finetuning.pyramid import PretrainedPyramid
+from mmdet_omdet.ranking.zoo import ZooEntry
 
 
 @pytest.mark.parametrize(
@@ -31,15 +33,22 @@ def test_of_a_vits_outputs_stored_models_read_the_first_and_new_ones_the_last(op
 
 
 def test_patches_that_leave_a_margin_are_resized_to_where_they_lie(monkeypatch):
-    pyramid = PretrainedPyramid(hf='facebook/dinov2-small', strides=(8, 16), aligned=True)
+    pyramid = PretrainedPyramid(hf='facebook/dinov2-small', strides=(8, 16, 32), aligned=True)
 
     def rows_of_patches(_, pixels):
         return [torch.nn.functional.avg_pool2d(pixels, 14)] * 12
 
     monkeypatch.setattr(type(pyramid.network), '__call__', rows_of_patches)
-    rows = (torch.arange(96.0) + 0.5)[:, None].expand(1, 3, 96, 64)
-    for level, stride in zip(pyramid._levels(rows), (8, 16), strict=True):
+    rows = (torch.arange(96.0) + 0.5)[:, None].expand(1, 3, 96, 32)
+    for level, stride in zip(pyramid._levels(rows), (8, 16, 32), strict=True):
         centres = (torch.arange(96 // stride) + 0.5) * stride
-        assert level.shape[2:] == (96 // stride, 64 // stride)
+        assert level.shape[2:] == (96 // stride, 32 // stride)
         inside = (centres > 7) & (centres < 77)
         torch.testing.assert_close(level[0, 0, inside, 0], centres[inside])
+
+
+def test_a_declared_stride_counts_and_not_the_number_of_padded_patches(monkeypatch):
+    network = load_network(ZooEntry('resnet', timm='resnet18.a1_in1k'))
+    network.backbone, network.strides = torch.nn.Conv2d(3, 8, 14, 14, padding=7), [14]
+    monkeypatch.setattr('mmdet_omdet.ranking.extraction.loading.load_network', lambda _: network)
+    assert PretrainedPyramid(timm='padded', strides=(16,), aligned=True).own_strides == [14]
