@@ -1,9 +1,9 @@
 """Hold every way to rank the zoo against fine-tuning.
 
-python studies/ranking.py TARGET... [--max-images N] [--fewer N...] [--out DIR]
+python studies/ranking.py TARGET... [--tune head|full] [--max-images N] [--fewer N...] [--out DIR]
 
-Each TARGET is a data set's folder. results/NAME, under that folder's name, has the truth.csv and
-runs.csv of `omdet finetune --seeds 2`, and gets the scores as scores.csv.
+Each TARGET is a data set's folder. results/TUNE/NAME, under that folder's name, has the truth.csv
+and runs.csv of `omdet finetune --seeds 2`, and gets the scores as scores.csv.
 """
 
 import argparse
@@ -39,7 +39,7 @@ def print_row(title: str, found: Agreement, *more: str) -> None:
 
 
 def compare(target: Path, args: argparse.Namespace) -> None:
-    results, out = RESULTS / target.name, args.out / target.name
+    results, out = RESULTS / args.tune / target.name, args.out / target.name
     truth = results / 'truth.csv'
     models = [row['model'] for row in csv.DictReader(truth.read_text().splitlines())]
     rank_on = partial(
@@ -63,9 +63,10 @@ def compare(target: Path, args: argparse.Namespace) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('targets', type=Path, nargs='+')
+    parser.add_argument('--tune', choices=('head', 'full'), default='head')
     parser.add_argument('--zoo', default=Path(__file__).with_name('zoo.yaml'))
-    parser.add_argument('--image-size', default=320)
-    parser.add_argument('--max-images', type=int, default=200)
+    parser.add_argument('--image-size', default=256)
+    parser.add_argument('--max-images', type=int, default=208)
     # Whole shards of 16, whose features the larger run has left in the cache.
     parser.add_argument('--fewer', type=int, nargs='*', default=[16, 64])
     parser.add_argument('--out', type=Path, default=Path('work_dirs/ranking_study'))
