@@ -7,6 +7,7 @@ CPUs emulate hundreds of times slower.
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from typing import Any
 
 import torch
@@ -74,15 +75,15 @@ def whitening(matrices: Sequence[Tensor]) -> Tensor:
     if grams.is_cuda:  # TF32, if it is switched on, would make the iteration diverge.
         grams = grams.double()
     totals = grams.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-30
-    grams, factors = grams / totals, None
+    grams, steps = grams / totals, []
     linear, cubic, quintic = POLYNOMIAL
     for left in reversed(range(ITERATIONS)):
         step = torch.baddbmm(grams, grams, grams, beta=cubic, alpha=quintic)
         step.diagonal(0, 1, 2).add_(linear)
-        factors = step if factors is None else step @ factors
+        steps.append(step)
         if left:
             grams = step @ grams @ step
-    return (factors * totals.rsqrt()).to(matrices[0].dtype)
+    return (reduce(torch.bmm, reversed(steps)) * totals.rsqrt()).to(matrices[0].dtype)
 
 
 def _wide(weight: Tensor) -> Tensor:
