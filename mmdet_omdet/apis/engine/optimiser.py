@@ -18,6 +18,8 @@ from torch import Tensor
 POLYNOMIAL, ITERATIONS = (3.4445, -4.7750, 2.0315), 5
 # A matrix with fewer rows, such as a layer that gives a box, is left to AdamW.
 FEWEST_ROWS = 16
+# The root mean square of a matrix's step, over the rate. AdamW's is about the same.
+STEP_SIZE = 0.2
 
 
 @OPTIMIZERS.register_module()
@@ -26,16 +28,13 @@ class MuonAdamW(torch.optim.AdamW):
 
     Args:
         orthogonal: Set it to False in ``paramwise_cfg`` for parameters that take plain AdamW.
-        step_size: The root mean square of a matrix's step, over the rate. AdamW's is about 0.2.
     """
 
-    def __init__(
-        self, params: Iterable, orthogonal: bool = True, step_size: float = 0.2, **options: Any
-    ) -> None:
+    def __init__(self, params: Iterable, orthogonal: bool = True, **options: Any) -> None:
         super().__init__(params, **options)
-        self.defaults |= dict(orthogonal=orthogonal, step_size=step_size)
+        self.defaults['orthogonal'] = orthogonal
         for group in self.param_groups:
-            group.update(self.defaults | group)
+            group.setdefault('orthogonal', orthogonal)
         # Or a GradScaler would leave unscaling, and skipping an overflow, to the fused kernel.
         self._step_supports_amp_scaling = False
 
@@ -53,7 +52,7 @@ class MuonAdamW(torch.optim.AdamW):
             factors = whitening([_wide(direction) for direction in directions])
             for (weight, group), direction, factor in zip(alike, directions, factors, strict=True):
                 matrix = _wide(weight)
-                length = group['lr'] * group['step_size'] * matrix.shape[1] ** 0.5
+                length = group['lr'] * STEP_SIZE * matrix.shape[1] ** 0.5
                 kept = 1 - group['lr'] * group['weight_decay']
                 matrix.addmm_(factor, _wide(direction), beta=kept, alpha=-length)
         super().step()
