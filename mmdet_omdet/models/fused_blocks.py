@@ -11,7 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
-from mmdet_omdet.ops.fused_conv import HAS_FUSED_KERNELS, DifferentiableFusedConv, Geometry
+from mmdet_omdet.ops.fused_conv import (
+    HAS_FUSED_KERNELS,
+    DifferentiableFusedConv,
+    Geometry,
+    is_traced,
+)
 
 SOURCES = ('mmdet.models.backbones.resnet', 'timm.models.resnet')
 
@@ -72,10 +77,9 @@ def _pairs(block: Any) -> list[tuple[nn.Module, str, str]]:
 
 def _forward(block: Any, maps: Tensor) -> Tensor:
     layers = [(getattr(owner, conv), getattr(owner, norm)) for owner, conv, norm in _pairs(block)]
-    is_traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
     # In training, a GPU would wait for the many small launches that folding takes.
     is_slower = maps.is_cuda and torch.is_grad_enabled()
-    if is_traced or is_slower or any(norm.training for _, norm in layers):
+    if is_traced() or is_slower or any(norm.training for _, norm in layers):
         return type(block).forward(block, maps)
     if torch.is_autocast_enabled(maps.device.type):
         maps = maps.to(torch.get_autocast_dtype(maps.device.type))

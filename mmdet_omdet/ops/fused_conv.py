@@ -1,11 +1,15 @@
 """Convolution, bias, residual sum and ReLU as one step, on channels-last maps."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
+
+from mmdet_omdet.ops import winograd
+from mmdet_omdet.ops.folded_norm import folded
 
 # These are the kernels that torch's compilers emit. Under torch 2.1 oneDNN's have hung.
 HAS_FUSED_KERNELS = torch.__version__ >= '2.6'
@@ -19,6 +23,9 @@ class Geometry:
     padding: tuple[int, ...] = (0, 0)
     dilation: tuple[int, ...] = (1, 1)
     groups: int = 1
+
+    def suits_winograd(self, maps: Tensor, weight: Tensor) -> bool:
+        return self == Geometry(padding=(1, 1)) and winograd.is_quicker(maps, weight)
 
 
 class FusedConv:
@@ -37,6 +44,8 @@ class FusedConv:
         self, maps: Tensor, residual: Tensor | None = None, overwrite: bool = True
     ) -> Tensor:
         """The result may ``overwrite`` the residual: fresh memory costs more than a 1x1 kernel."""
+        if self.geometry.suits_winograd(maps, self.weight):
+            return winograd.convolve(maps, self.weight, self.bias, residual, self.relu)
         if self.is_fused and maps.is_cpu:
             return self._onednn(maps, residual, overwrite)
         shape = self.geometry
@@ -91,10 +100,36 @@ class DifferentiableFusedConv(torch.autograd.Function):
         if result is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, result, 0)
         geometry = (shape.stride, shape.padding, shape.dilation, False, (0, 0), shape.groups)
-        gradients = torch.ops.aten.convolution_backward(
-            gradient, maps, weight, [len(weight)], *geometry, ctx.needs_input_grad[:3]
-        )
+        if shape.suits_winograd(maps, weight):
+            gradients = winograd.gradients(gradient, maps, weight, ctx.needs_input_grad)
+        else:
+            gradients = torch.ops.aten.convolution_backward(
+                gradient, maps, weight, [len(weight)], *geometry, ctx.needs_input_grad[:3]
+            )
         return *gradients, gradient if ctx.needs_input_grad[3] else None, None, None
+
+
+def use_winograd(network: nn.Module) -> None:
+    """Let each plain 3x3 convolution take the quicker way, for the maps that suit it."""
+    for conv in network.modules() if HAS_FUSED_KERNELS else ():
+        if type(conv) is nn.Conv2d and conv.kernel_size == (3, 3) and conv.padding_mode == 'zeros':
+            conv.forward = partial(_convolve, conv)  # type: ignore[method-assign]
+
+
+def is_traced() -> bool:
+    """Exporters and compilers must see torch's own operations."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+
+
+def _convolve(conv: Any, maps: Tensor) -> Tensor:
+    geometry = Geometry(conv.stride, conv.padding, conv.dilation, conv.groups)
+    if (
+        is_traced()
+        or torch.is_autocast_enabled('cpu')
+        or not geometry.suits_winograd(maps, conv.weight)
+    ):
+        return nn.Conv2d.forward(conv, maps)
+    return DifferentiableFusedConv.apply(maps, *folded(conv), None, geometry, False)
 
 
 def _onednn_fuses(weight: Tensor) -> bool:

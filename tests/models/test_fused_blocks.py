@@ -6,6 +6,7 @@ from mmdet.models.backbones import ResNet
 
 from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.fused_blocks import fold_for_good, fuse_blocks
+from mmdet_omdet.ops import winograd
 
 DEVICES = [
     'cpu',
@@ -30,7 +31,10 @@ BACKBONES = {
 
 @pytest.mark.parametrize('device', DEVICES)
 @pytest.mark.parametrize('name', BACKBONES)
-def test_maps_and_gradients_are_those_of_the_plain_backbone(name, device, monkeypatch):
+@pytest.mark.parametrize('fewest', [1, 10**9], ids=['winograd', 'direct'])
+def test_maps_and_gradients_are_those_of_the_plain_backbone(name, device, fewest, monkeypatch):
+    for limit in ('FEWEST_CHANNELS', 'FEWEST_CELLS', 'FEWEST_VALUES'):
+        monkeypatch.setattr(winograd, limit, fewest)
     monkeypatch.setattr(torch.backends.cudnn, 'allow_tf32', False)
     torch.manual_seed(0)
     build, kept_norms = BACKBONES[name]

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.ops.fused_conv import use_winograd
 from mmdet_omdet.ops.roi_pool import roi_mean
 from mmdet_omdet.ranking.extraction import fused_resnet
 from mmdet_omdet.ranking.extraction.early_exit import EarlyExit
@@ -132,6 +133,7 @@ def _for_inference(model: nn.Module, device: torch.device, dtype: torch.dtype) -
             module.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         elif isinstance(module, nn.Linear):
             module.to(dtype)
+    use_winograd(model)
     return model.to(device)
 
 
