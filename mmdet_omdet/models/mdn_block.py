@@ -9,6 +9,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.attention import self_attention
 from mmdet_omdet.models.boxes import refine
 from mmdet_omdet.models.interaction import RoICrossAttention, RoIDynamicConv
 from mmdet_omdet.models.label_scores import LabelScores
@@ -84,8 +85,7 @@ class MDNBlock(nn.Module):
 
         joint = torch.cat([queries, tokens], 1)  # Eq. 2
         padding = F.pad(tasks.token_padding, (count, 0))
-        attended, _ = self.attention(joint, joint, joint, padding, need_weights=False)
-        joint = self.attention_norm(joint + attended)
+        joint = self.attention_norm(joint + self_attention(self.attention, joint, padding))
         queries, tokens = joint[:, :count], joint[:, count:]
 
         seen = self.interaction(queries.flatten(0, 1), regions)  # Eq. 3

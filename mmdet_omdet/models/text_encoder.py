@@ -10,6 +10,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from mmdet_omdet.models.attention import self_attention
 from mmdet_omdet.models.no_tower import NoTower
 from mmdet_omdet.models.task import EncodedTasks, Task
 from mmdet_omdet.models.text_tower import TextTower, with_signature
@@ -28,9 +29,11 @@ class _Branch(nn.Module):
         self.layer = nn.TransformerEncoderLayer(dim, num_heads, 4 * dim, 0.0, batch_first=True)
 
     def forward(self, features: Tensor, padding: Tensor | None = None) -> Tensor:
-        return self.layer(
-            self.projection(F.normalize(features, dim=-1)), src_key_padding_mask=padding
-        )
+        layer, tokens = self.layer, self.projection(F.normalize(features, dim=-1))
+        if padding is None:
+            return layer(tokens)
+        tokens = layer.norm1(tokens + self_attention(layer.self_attn, tokens, padding))
+        return layer.norm2(tokens + layer.linear2(layer.linear1(tokens).relu()))
 
 
 @MODELS.register_module()
