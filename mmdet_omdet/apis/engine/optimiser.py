@@ -55,7 +55,11 @@ class MuonAdamW(torch.optim.AdamW):
                 length = group['lr'] * STEP_SIZE * matrix.shape[1] ** 0.5
                 kept = 1 - group['lr'] * group['weight_decay']
                 matrix.addmm_(factor, _wide(direction), beta=kept, alpha=-length)
-        super().step()
+        groups, self.param_groups = self.param_groups, _merged(self.param_groups)
+        try:
+            super().step()
+        finally:
+            self.param_groups = groups
 
     def _direction(self, weight: Tensor, momentum: float) -> Tensor:
         state, gradient, weight.grad = self.state[weight], weight.grad, None
@@ -83,6 +87,15 @@ def whitening(matrices: Sequence[Tensor]) -> Tensor:
         if left:
             grams = step @ grams @ step
     return (reduce(torch.bmm, reversed(steps)) * totals.rsqrt()).to(matrices[0].dtype)
+
+
+def _merged(groups: list[dict]) -> list[dict]:
+    """``paramwise_cfg`` makes a group of each parameter, and AdamW fuses only within a group."""
+    merged: dict[str, dict] = {}
+    for group in groups:
+        options = dict(group, params=[])
+        merged.setdefault(repr(options), options)['params'] += group['params']
+    return list(merged.values())
 
 
 def _wide(weight: Tensor) -> Tensor:

@@ -58,6 +58,22 @@ def test_vectors_thin_matrices_and_excepted_groups_take_adamws_steps():
     torch.testing.assert_close(ours, theirs)
 
 
+def test_groups_keep_their_own_rates_and_their_places():
+    torch.manual_seed(0)
+    ours = [nn.Parameter(torch.randn(8)) for _ in range(3)]
+    theirs = copy.deepcopy(ours)
+    optimisers = [
+        kind([dict(params=[p], lr=rate) for p, rate in zip(own, (0.1, 0.5, 0.1), strict=True)])
+        for kind, own in ((MuonAdamW, ours), (torch.optim.AdamW, theirs))
+    ]
+    for own, other in zip(ours, theirs, strict=True):
+        own.grad = other.grad = torch.randn(8)
+    for optimiser in optimisers:
+        optimiser.step()
+    torch.testing.assert_close(ours, theirs)
+    assert [g['params'] for g in optimisers[0].state_dict()['param_groups']] == [[0], [1], [2]]
+
+
 def test_a_gradient_of_zeros_moves_nothing():
     weight = nn.Parameter(torch.ones(16, 16))
     weight.grad = torch.zeros(16, 16)
