@@ -63,7 +63,7 @@ def fitted_ious(
         for label, part in block.classes:
             fitted[:, part] = stacked[label] @ block.features[part].T
         truth = objects.boxes[block.rows].T.astype(np.float64, order='C')
-        yield block.rows, _iou(fitted.reshape(4, fits, -1), truth[:, None])
+        yield block.rows, centre_iou(fitted.reshape(4, fits, -1), truth[:, None])
 
 
 def score_all(features: Features, objects: Objects, moments: Moments) -> dict[str, float]:
@@ -73,7 +73,7 @@ def score_all(features: Features, objects: Objects, moments: Moments) -> dict[st
     return {**fit.evidence, 'iou_logme': float(total / len(objects))}
 
 
-def _iou(fitted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+def centre_iou(fitted: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Both are cx, cy, w, h along the first axis. A negative size counts as zero."""
     size, true_size = fitted[2:].clip(min=0), truth[2:]
     reach = (size + true_size) / 2 - np.abs(fitted[:2] - truth[:2])

@@ -7,6 +7,7 @@ boxes that are a little off to those of their object.
 import numpy as np
 
 from mmdet_omdet.ranking.points import IGNORED, POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE, Points
+from mmdet_omdet.ranking.scores.fit import centre_iou
 
 FOLDS = 4
 # For features with a total variance of one. It is the same for every model and target.
@@ -47,7 +48,7 @@ def _mean_iou(grids: np.ndarray, points: Points, groups: int) -> np.ndarray:
     sides = np.tile(points.proposals[:, 2:] - points.proposals[:, :2], 2)
     errors = (points.objects - points.proposals) / sides
     fitted = held_out(grids, errors, np.ones(len(grids), bool), images % FOLDS)
-    ious = _iou(points.proposals + sides * fitted, points.objects)
+    ious = centre_iou(_centred(points.proposals + sides * fitted), _centred(points.objects))
     owners = (labels == label for label in np.unique(labels))
     return _over_classes([(ious[own], images[own] % groups) for own in owners], groups)
 
@@ -85,12 +86,9 @@ def held_out(
     return predictions
 
 
-def _iou(found: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return (high - low).clip(min=0).prod(axis=1)
-
-    shared = area(np.maximum(found, boxes)[:, :2], np.minimum(found, boxes)[:, 2:])
-    return shared / (area(found[:, :2], found[:, 2:]) + area(boxes[:, :2], boxes[:, 2:]) - shared)
+def _centred(corners: np.ndarray) -> np.ndarray:
+    low, high = np.split(corners.T, 2)
+    return np.concatenate([(low + high) / 2, high - low])
 
 
 def _precisions(
