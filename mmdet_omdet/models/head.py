@@ -117,8 +117,8 @@ class OmDetHead(nn.Module):
             raise UserError("OmDetHead needs the detector's rpn_head, or dense_proposals.")
         return Scene(pyramid, proposals)
 
-    def forward(self, scene: Scene, tasks: EncodedTasks) -> Stages:
-        """Run the cascade for each task."""
+    def forward(self, scene: Scene, tasks: EncodedTasks, depth: int | None = None) -> Stages:
+        """Run the cascade, or its first ``depth`` blocks, for each task."""
         if isinstance(scene.start, Cells):
             assert self.dense is not None
             boxes, queries, cell_logits = self.dense(scene.start, tasks)
@@ -126,7 +126,7 @@ class OmDetHead(nn.Module):
             boxes, queries = (part.index_select(0, tasks.images) for part in scene.start)
             cell_logits = None
         tokens, all_boxes, all_logits = tasks.tokens, [boxes], []
-        for block in self.blocks:
+        for block in self.blocks[:depth]:
             inputs = (scene.pyramid, boxes, queries, tokens, tasks)
             if self.with_cp and self.training:
                 boxes, queries, tokens, logits = checkpoint(block, *inputs, use_reentrant=False)

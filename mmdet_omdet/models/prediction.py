@@ -20,7 +20,9 @@ if TYPE_CHECKING:
 
 # Queries refined at once. A CPU is fastest while they fit its cache.
 QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
-MOST_TOKENS = 1280
+GUESSING_BLOCKS = 2
+# Per log of a label's rank for a query, or one object's runners-up would fill the shortlist.
+RANK_PENALTY = 2
 
 
 @dataclass
@@ -62,7 +64,7 @@ def answer(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[
     images, _, _, labels, padding = words
     if labels.shape[1] > head.max_labels:
         # The likeliest labels become the task. All are still scored, which keeps the rare finds.
-        kept = _first_guess(head, scene, words).amax(1).topk(head.max_labels).indices.sort().values
+        kept = _first_guess(head, scene, words).topk(head.max_labels).indices.sort().values
         task = labels.take_along_dim(kept[..., None], 1), padding.gather(1, kept)
         words = (images, *task, labels, padding)
     return _run(head, scene, words)
@@ -81,24 +83,30 @@ def report(
     ]
 
 
-def _run(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def _run(
+    head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor], depth: int | None = None
+) -> tuple[Tensor, Tensor]:
     queries = head.dense.num_queries if head.dense else scene.start[0].shape[1]  # type: ignore[index]
     step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // queries)
     trails, logits = [], []
     for some in zip(*(part.split(step) for part in words), strict=True):
-        stages = head(scene, head.text_encoder.embed(*some))
+        stages = head(scene, head.text_encoder.embed(*some), depth)
         trails.append(stages.boxes.permute(1, 2, 0, 3))
         logits.append(stages.logits[-1])
     return torch.cat(trails), torch.cat(logits)
 
 
 def _first_guess(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> Tensor:
-    """Logits for all labels: of the dense cells, or else from a pass with all as one task."""
-    is_dense = isinstance(scene.start, Cells)
-    # Cells need no task, and attention over one is quadratic.
-    count = 1 if is_dense else MOST_TOKENS
-    words = (words[0], words[1][:, :count], words[2][:, :count], *words[3:])
-    if not is_dense:
-        return _run(head, scene, words)[1]
-    assert head.dense is not None
-    return head.dense(scene.start, head.text_encoder.embed(*words))[2]
+    """(R, k) how likely each label is: by the dense cells, or else by a few blocks."""
+    images, tokens, token_padding, *labels = words
+    # Cells need no task. Blocks score all labels well enough under any task of the usual size.
+    count = 1 if isinstance(scene.start, Cells) else head.max_labels
+    words = (images, tokens[:, :count], token_padding[:, :count], *labels)
+    if isinstance(scene.start, Cells):
+        assert head.dense is not None
+        return head.dense(scene.start, head.text_encoder.embed(*words))[2].amax(1)
+    logits = _run(head, scene, words, GUESSING_BLOCKS)[1]
+    best, ids = logits.topk(count)
+    best = best - RANK_PENALTY * torch.arange(1, count + 1, device=best.device).log()
+    unlisted = torch.full_like(logits[:, 0], -torch.inf)
+    return unlisted.scatter_reduce(1, ids.flatten(1), best.flatten(1), 'amax')

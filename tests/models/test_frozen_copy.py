@@ -19,6 +19,7 @@ CONVNEXT = dict(name='convnext_atto', frozen=(), out_indices=(1, 2), norm_output
 MODELS = {
     'dense': {},
     'learned': LEARNED,
+    'wide kernels': {'roi_head.block.dynamic_channels': 96},
     'chunks': {'test_cfg.rcnn.shortlist': False},
     'convnext': {f'backbone.{key}': value for key, value in CONVNEXT.items()},
 }
@@ -72,10 +73,11 @@ def test_it_finds_what_the_plain_modules_find(device, kind):
 @pytest.mark.parametrize('kind', ['learned', 'convnext'])
 def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
     model = model_on(device, MODELS[kind] | {'test_cfg.rcnn.nms_threshold': None}, scatter=False)
-    (exact,) = predict(model, sample(NAMES))
+    names = NAMES[:4]  # Of more, rounding would choose an untrained model's shortlist.
+    (exact,) = predict(model, sample(names))
     monkeypatch.setenv('OMDET_PRECISION', 'bfloat16')
     for _ in range(CALLS_BEFORE_CAPTURE + 2):
-        (fast,) = predict(model, sample(NAMES))
+        (fast,) = predict(model, sample(names))
         assert not torch.equal(fast.scores, exact.scores)
         torch.testing.assert_close(fast.scores[:10], exact.scores[:10], atol=0, rtol=0.15)
     assert len(detector._COPIES[model].answer.recordings) == (device == 'cuda')

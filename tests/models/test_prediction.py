@@ -1,7 +1,10 @@
+import math
+
 import pytest
 import torch
 from support.tiny_omdet import LEARNED, predict, sample, tiny_model
 
+from mmdet_omdet.models.head import OmDetHead
 from mmdet_omdet.models.text_encoder import TextEncoder
 
 pytestmark = pytest.mark.usefixtures('float32')
@@ -14,12 +17,20 @@ SHORTLIST = {'roi_head.max_labels': 4}
 
 
 def test_a_shortlist_of_the_likeliest_labels_is_the_task_and_all_labels_are_scored(monkeypatch):
-    (whole,) = predict(tiny_model(PLAIN | LEARNED), sample(NAMES))
-    likeliest = sorted(list(dict.fromkeys(whole.label_names))[:4])
-    model, tasks, embed = tiny_model(PLAIN | LEARNED | SHORTLIST), [], TextEncoder.embed
+    model = tiny_model(PLAIN | LEARNED | SHORTLIST | {'roi_head.num_blocks': 3})
+    tasks, embed, passes, forward = [], TextEncoder.embed, [], OmDetHead.forward
     monkeypatch.setattr(TextEncoder, 'embed', lambda *args: tasks.append(args[2]) or embed(*args))
+    monkeypatch.setattr(OmDetHead, 'forward', lambda *a: passes.append(forward(*a)) or passes[-1])
     (found,) = predict(model, sample(NAMES))
-    assert len(tasks) == 2
+    assert [len(stages.logits) for stages in passes] == [2, 3]
+
+    guesses = [
+        (logit - 2 * math.log(rank), name)
+        for query in passes[0].logits[-1, 0].tolist()
+        for rank, (logit, name) in enumerate(sorted(zip(query, NAMES, strict=True))[::-1], 1)
+    ]
+    likeliest = sorted(list(dict.fromkeys(name for _, name in sorted(guesses)[::-1]))[:4])
+    assert likeliest != NAMES[:4]
     assert torch.equal(tasks[1][0], model.roi_head.text_encoder.features(likeliest))
     assert set(found.label_names) == set(NAMES)
 
