@@ -93,7 +93,7 @@ def _merged(groups: list[dict]) -> list[dict]:
     """``paramwise_cfg`` makes a group of each parameter, and AdamW fuses only within a group."""
     merged: dict[str, dict] = {}
     for group in groups:
-        options = dict(group, params=[])
+        options: dict = dict(group, params=[])
         merged.setdefault(repr(options), options)['params'] += group['params']
     return list(merged.values())
 
