@@ -25,7 +25,7 @@ from torch import Tensor
 from mmdet_omdet.formats.discovery import open_data
 from mmdet_omdet.formats.records import Record
 from mmdet_omdet.ranking.batches import decoded, padded
-from mmdet_omdet.ranking.extraction.joint import extract_jointly
+from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import Extractor, load_extractor
 from mmdet_omdet.ranking.extraction.mmdet_models import read_config
 from mmdet_omdet.ranking.features import (
@@ -68,17 +68,18 @@ def groups(entries: list[ZooEntry], folder: Path) -> Iterator[Group]:
         yield group
 
 
-def ours(group: Group) -> Run:
+def ours(group: Group, with_points: bool) -> Run:
     _, pixels = limits()
 
     def run(sample: Sample) -> list[Tensor]:
         first = []
         for _, batches in decoded(sample.shards, pixels):
             for batch in batches:
-                found = extract_jointly(
-                    list(group.values()), batch.images, batch.boxes, batch.sizes
+                points = batch.points if with_points else None
+                found = describe_jointly(
+                    list(group.values()), batch.images, batch.boxes, batch.sizes, points
                 )
-                features = [own.cpu()[: len(batch.boxes[0])] for own in found]
+                features = [own[0].cpu()[: len(batch.boxes[0])] for own in found]
                 first = first or features
         return first
 
@@ -155,13 +156,14 @@ def main() -> None:
     warm_up = sample if DEVICE.type == 'cuda' else draw_sample(split, Resize.parse(96), 1)
     print(f'{len(sample.sizes)} images, typically {sample.typical_size}')
     print('stock s   ours s   ratio  stock MB  ours MB    error  models')
-    stock_total = our_total = gflops = 0.0
+    stock_total = our_total = points_total = gflops = 0.0
     with tempfile.TemporaryDirectory() as folder:
         for group in groups(select(read_zoo(), options.models), Path(folder)):
             (our_time, our_peak, got), (their_time, their_peak, wanted) = (
                 measure(run, warm_up, sample, options.repeats)
-                for run in (ours(group), stock(group))
+                for run in (ours(group, False), stock(group))
             )
+            points_total += measure(ours(group, True), warm_up, sample, options.repeats)[0]
             error = max(
                 (a - b).abs().max() / b.abs().max() for a, b in zip(got, wanted, strict=True)
             )
@@ -171,6 +173,7 @@ def main() -> None:
             stock_total, our_total = stock_total + their_time, our_total + our_time
             gflops += sum(model.gflops(*padded(sample.typical_size)) for model in group.values())
     print(f'{times(stock_total, our_total)}  in all, per image')
+    print(f"{times(stock_total, points_total)}  with the head score's points")
     print(f'The published models need {gflops:,.0f} GFLOP for a typical image.')
 
 

@@ -14,16 +14,6 @@ from mmdet_omdet.ranking.extraction.normalisation import Sizes
 from mmdet_omdet.ranking.extraction.steps import Step
 
 
-def extract_jointly(
-    extractors: Sequence[Extractor],
-    images: Tensor,
-    boxes: Sequence[Tensor],
-    sizes: Sizes | None = None,
-) -> list[Tensor]:
-    """``[extractor(images, boxes, sizes) for extractor in extractors]``, with less work."""
-    return [features for features, *_ in describe_jointly(extractors, images, boxes, sizes, None)]
-
-
 def describe_jointly(
     extractors: Sequence[Extractor],
     images: Tensor,

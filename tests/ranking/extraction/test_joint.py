@@ -3,7 +3,7 @@ from dataclasses import replace
 import torch
 from support.detectors import with_checkpoint, zoo_entry
 
-from mmdet_omdet.ranking.extraction.joint import extract_jointly
+from mmdet_omdet.ranking.extraction.joint import describe_jointly
 from mmdet_omdet.ranking.extraction.loading import load_extractor
 
 
@@ -29,6 +29,7 @@ def test_equal_stems_run_once_and_the_features_stay_the_same(scene, tmp_path):
         extractor.steps[0] = replace(
             stem, run=lambda maps, n=name, s=stem: ran.append(n) or s.run(maps)
         )
-    torch.testing.assert_close(extract_jointly(extractors, *scene.inputs), alone, rtol=0, atol=0)
+    together = [own for (own,) in describe_jointly(extractors, *scene.inputs, None)]
+    torch.testing.assert_close(together, alone, rtol=0, atol=0)
     assert sorted(ran) == ['first', 'other pixels', 'other stem']
     assert not torch.equal(alone[0], alone[1])
