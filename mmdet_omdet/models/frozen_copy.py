@@ -121,7 +121,7 @@ def _convolve_wide_layers(head: nn.Module) -> None:
 
 
 def _of_rows(conv: FusedConv, rows: Tensor) -> Tensor:
-    maps = rows.reshape(1, -1, 1, rows.shape[-1]).permute(0, 3, 1, 2)
+    maps = rows.float().reshape(1, -1, 1, rows.shape[-1]).permute(0, 3, 1, 2)
     return conv(maps).permute(0, 2, 3, 1).view(*rows.shape[:-1], -1)
 
 

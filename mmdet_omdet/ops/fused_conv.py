@@ -25,7 +25,8 @@ class Geometry:
     groups: int = 1
 
     def suits_winograd(self, maps: Tensor, weight: Tensor) -> bool:
-        return self == Geometry(padding=(1, 1)) and winograd.is_quicker(maps, weight)
+        is_plain = self == Geometry(padding=(1, 1))
+        return HAS_FUSED_KERNELS and is_plain and winograd.is_quicker(maps, weight)
 
 
 class FusedConv:
@@ -100,7 +101,8 @@ class DifferentiableFusedConv(torch.autograd.Function):
         if result is not None:
             gradient = torch.ops.aten.threshold_backward(gradient, result, 0)
         geometry = (shape.stride, shape.padding, shape.dilation, False, (0, 0), shape.groups)
-        if shape.suits_winograd(maps, weight):
+        # Gradients are on here only if second derivatives are wanted.
+        if shape.suits_winograd(maps, weight) and not torch.is_grad_enabled():
             gradients = winograd.gradients(gradient, maps, weight, ctx.needs_input_grad)
         else:
             gradients = torch.ops.aten.convolution_backward(

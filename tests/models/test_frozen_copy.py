@@ -82,6 +82,16 @@ def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
         torch.testing.assert_close(fast.scores[:10], exact.scores[:10], atol=0, rtol=0.15)
     assert len(detector._COPIES[model].answer.recordings) == (device == 'cuda')
     assert {weight.dtype for weight in model.parameters()} == {torch.float32}
+    shortlisted = [predict(model, sample(NAMES))[0] for _ in range(CALLS_BEFORE_CAPTURE + 2)]
+    torch.testing.assert_close(shortlisted[-1].scores, shortlisted[0].scores)
+
+
+def test_wide_kernels_work_under_a_callers_autocast():
+    model = model_on('cpu', MODELS['wide kernels'], scatter=False)
+    with torch.autocast('cpu', torch.bfloat16):
+        (found,) = predict(model, sample(NAMES[:2]))
+    (exact,) = predict(model, sample(NAMES[:2]))
+    torch.testing.assert_close(found.scores[:3], exact.scores[:3], atol=0, rtol=0.15)
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,18 @@ def test_a_layer_learns_as_the_plain_one_does(options, suits, calls):
     assert len(calls) == suits
 
 
+def test_second_derivatives_are_those_of_the_plain_layer(calls):
+    torch.manual_seed(0)
+    plain, maps = nn.Conv2d(4, 6, 3, padding=1), torch.randn(2, 4, 9, 7, requires_grad=True)
+    quick = copy.deepcopy(plain)
+    use_winograd(quick)
+    for layer in (plain, quick):
+        (slope,) = torch.autograd.grad(layer(maps).square().sum(), maps, create_graph=True)
+        slope.square().sum().backward()
+    assert calls
+    assert_near(quick.weight.grad, plain.weight.grad)
+
+
 def test_tracing_and_autocast_get_torchs_own_convolution(calls):
     layer, maps = nn.Conv2d(4, 6, 3, padding=1), torch.randn(1, 4, 8, 8)
     use_winograd(layer)
