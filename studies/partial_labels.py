@@ -1,14 +1,18 @@
 """OmDet's Table 7 in miniature, and false positives for labels that an image does not have.
 
-python studies/partial_labels.py DATA OUT [--jobs N] [--seeds N]
+python studies/partial_labels.py DATA OUT [--steps N] [--queries N...] [--jobs N] [--seeds N]
 
 The training images are divided at random into two parts. Each part keeps the boxes of every other
 class by frequency, so its background holds the other part's objects. All models are measured on the
 whole validation split, once for each part's labels. Each is a narrow omdet_nano on a frozen
-ConvNeXt-T, whose maps a CPU then computes only once.
+ConvNeXt-T, whose maps a CPU then computes only once for an image and once for its mirror image.
+
+The parts hold about half of the boxes. So do the first part's images with all their labels, which
+shows what the missing boxes alone cost.
 """
 
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +21,8 @@ from trials import Figures, arguments, run_all
 
 from mmdet_omdet.formats import open_data
 
-STEPS, SIZE, WIDTH, STRIDES = 400, 256, 64, (8, 16, 32)
-QUERIES = (64, 6)
-TRAININGS = ('full labels', 'single', 'joint shallow', 'joint deep')
+SIZE, WIDTH, STRIDES = 256, 64, (8, 16, 32)
+TRAININGS = ('full labels', 'half the images', 'single', 'joint shallow', 'joint deep')
 UNSEEN = ('bicycle', 'traffic light', 'sofa')
 SCORE = 0.3
 
@@ -36,6 +39,9 @@ def write_parts(data: Path, out: Path) -> list[Path]:
         own = [(train.records[i], train.classes) for i in order[index::2]]
         write_records(part / 'train', own, classes)
         write_records(part / 'valid', [(record, val.classes) for record in val.records], classes)
+    half = [(train.records[i], train.classes) for i in order[::2]]
+    write_records(out / 'half' / 'train', half, train.classes)
+    write_records(out / 'half' / 'valid', [(r, val.classes) for r in val.records], train.classes)
     return parts
 
 
@@ -87,8 +93,8 @@ def write_config(path: Path) -> Path:
     config.model.roi_head.update(dim=WIDTH, strides=STRIDES)
     config.model.roi_head.block.feedforward_channels = 4 * WIDTH
     config.optim_wrapper.paramwise_cfg = None
-    dataset, moving = config.train_dataloader.dataset, ('RandomZoom', 'TextSafeFlip')
-    dataset.pipeline = [step for step in dataset.pipeline if step['type'] not in moving]
+    dataset = config.train_dataloader.dataset
+    dataset.pipeline = [step for step in dataset.pipeline if step['type'] != 'RandomZoom']
     config.update(tune='head', val_dataloader=None, val_evaluator=None, val_cfg=None)
     config.dump(path)
     return path
@@ -99,6 +105,7 @@ def trial(
     data: Path,
     parts: list[Path],
     folder: Path,
+    steps: int,
     queries: int,
     training: str,
     seed: int,
@@ -111,8 +118,12 @@ def trial(
         'model.roi_head.dense_proposals.num_queries': queries,
         'model.roi_head.fusion': 'shallow' if training == 'joint shallow' else 'deep',
     }
-    sets = {'full labels': [[data]], 'single': [[part] for part in parts]}.get(training, [parts])
-    options = dict(steps=STEPS, size=SIZE, seed=seed, resume=True, cfg_options=changes)
+    sets = {
+        'full labels': [[data]],
+        'half the images': [[parts[0].with_name('half')]],
+        'single': [[part] for part in parts],
+    }.get(training, [parts])
+    options = dict(steps=steps, size=SIZE, seed=seed, resume=True, cfg_options=changes)
     models = [
         train(config, data=own, work_dir=folder / str(index), **options).work_dir
         for index, own in enumerate(sets)
@@ -122,13 +133,8 @@ def trial(
 
 
 if __name__ == '__main__':
-    args = arguments(__doc__, 'data')
-    cases = [
-        (queries, training, seed)
-        for queries in QUERIES
-        for training in TRAININGS
-        for seed in range(args.seeds)
-    ]
+    args = arguments(__doc__, 'data', steps=1000, queries=[64, 6])
+    cases = list(product([args.steps], args.queries, TRAININGS, range(args.seeds)))
     parts = write_parts(args.data, args.out)
     one = partial(trial, write_config(args.out / 'config.py'), args.data, parts)
-    run_all(one, ('queries', 'training', 'seed'), cases, args.out, args.jobs)
+    run_all(one, ('steps', 'queries', 'training', 'seed'), cases, args.out, args.jobs)

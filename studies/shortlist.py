@@ -34,7 +34,7 @@ LEARNED = {
         _delete_=True, type='EmbeddingRPNHead', num_proposals=16, proposal_feature_channel=96
     ),
     'model.roi_head.dense_proposals': None,
-    'model.roi_head.num_blocks': 3,
+    'model.roi_head.num_blocks': 6,
 }
 
 

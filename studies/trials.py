@@ -16,12 +16,16 @@ from mmdet_omdet.ranking.csv_text import csv_text
 Figures = dict[str, float]
 
 
-def arguments(description: str, *paths: str) -> argparse.Namespace:
+def arguments(description: str, *paths: str, **counts: int | list[int]) -> argparse.Namespace:
+    """The paths and OUT, and an option for each of ``counts`` with that default."""
     parser = argparse.ArgumentParser(description=description.splitlines()[0])
     for name in (*paths, 'out'):
         parser.add_argument(name, type=Path)
     parser.add_argument('--jobs', type=int, default=1, help='trials at a time')
     parser.add_argument('--seeds', type=int, default=3)
+    for name, default in counts.items():
+        nargs = '+' if isinstance(default, list) else None
+        parser.add_argument(f'--{name}', type=int, nargs=nargs, default=default)
     return parser.parse_args()
 
 

@@ -92,7 +92,7 @@ class DifferentiableFusedConv(torch.autograd.Function):
         conv.is_fused &= maps.is_cpu  # In a CUDA graph, cuDNN's fused kernels showed no gain.
         result = conv(maps, residual, overwrite=False)
         ctx.geometry = geometry
-        ctx.save_for_backward(maps, conv.weight, result if relu else None)
+        ctx.save_for_backward(maps, weight, result if relu else None)
         return result
 
     @staticmethod
