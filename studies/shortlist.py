@@ -21,10 +21,13 @@ COLOURS = ('red', 'green', 'blue', 'yellow', 'purple', 'orange', 'cyan', 'pink',
 CLASSES = list(product(COLOURS, string.ascii_uppercase + string.digits))
 CELL, CELLS, K = 42, 3, 24
 STEPS, BATCH_SIZE = 1500, 8
-# No mirroring, which would spoil the characters, no zoom, and AdamW alone.
+# No mirroring, which would spoil the characters, and no zoom.
 PLAIN = {
     'train_dataloader.dataset.pipeline.3.prob': 0.0,
     'train_dataloader.dataset.pipeline.4.prob': 0.0,
+}
+# Under AdamW alone, learned proposals are still far from telling the characters apart at the end.
+ADAMW = {
     'optim_wrapper.optimizer': dict(lr=1e-3, orthogonal=False),
     'optim_wrapper.paramwise_cfg': None,
 }
@@ -63,12 +66,13 @@ def write_data(folder: Path) -> Path:
     return folder
 
 
-def trial(data: Path, folder: Path, proposals: str, seed: int) -> Figures:
+def trial(data: Path, folder: Path, proposals: str, optimiser: str, seed: int) -> Figures:
     from mmdet_omdet.apis.test import test
     from mmdet_omdet.apis.train import train
 
     changes = {'model.roi_head.max_labels': K, 'train_dataloader.dataset.pipeline.1.max_labels': K}
     changes |= PLAIN | (LEARNED if proposals == 'learned' else DENSE)
+    changes |= ADAMW if optimiser == 'AdamW' else {}
     options = dict(steps=STEPS, batch_size=BATCH_SIZE, size=CELL * CELLS, seed=seed, resume=True)
     train('omdet_nano', data=[data], work_dir=folder, cfg_options=changes, **options)
     results = {
@@ -80,6 +84,7 @@ def trial(data: Path, folder: Path, proposals: str, seed: int) -> Figures:
 
 if __name__ == '__main__':
     args = arguments(__doc__)
-    cases = list(product(('dense', 'learned'), range(args.seeds)))
+    models = [('dense', 'AdamW'), ('learned', 'MuonAdamW'), ('learned', 'AdamW')]
+    cases = [(*model, seed) for model in models for seed in range(args.seeds)]
     one = partial(trial, write_data(args.out / 'characters'))
-    run_all(one, ('proposals', 'seed'), cases, args.out, args.jobs)
+    run_all(one, ('proposals', 'optimiser', 'seed'), cases, args.out, args.jobs)
