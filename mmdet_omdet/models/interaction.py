@@ -5,6 +5,8 @@ import torch.nn.functional as F
 from mmdet.models.layers import DynamicConv
 from torch import Tensor, nn
 
+from mmdet_omdet.models.attention import cross_attention
+
 
 class RoIDynamicConv(DynamicConv):
     """The weights and the function of Sparse R-CNN's DynamicConv, on channels-last regions."""
@@ -36,5 +38,4 @@ class RoICrossAttention(nn.Module):
     def forward(self, queries: Tensor, regions: Tensor) -> Tensor:
         """(n, d) queries and (n, cells, d) regions to (n, d)."""
         # The values carry positions too: box regression must learn where the query looked.
-        cells = regions + self.positions
-        return self.attention(queries[:, None], cells, cells, need_weights=False)[0][:, 0]
+        return cross_attention(self.attention, queries[:, None], regions + self.positions)[:, 0]

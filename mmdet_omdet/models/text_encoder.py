@@ -10,7 +10,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from mmdet_omdet.models.attention import self_attention
+from mmdet_omdet.models.attention import lone_attention, self_attention
 from mmdet_omdet.models.no_tower import NoTower
 from mmdet_omdet.models.task import EncodedTasks, Task
 from mmdet_omdet.models.text_tower import TextTower, with_signature
@@ -29,10 +29,13 @@ class _Branch(nn.Module):
         self.layer = nn.TransformerEncoderLayer(dim, num_heads, 4 * dim, 0.0, batch_first=True)
 
     def forward(self, features: Tensor, padding: Tensor | None = None) -> Tensor:
+        """(B, n, tower_dim) to (B, n, d). Without a ``padding``, no token sees another."""
         layer, tokens = self.layer, self.projection(F.normalize(features, dim=-1))
         if padding is None:
-            return layer(tokens)
-        tokens = layer.norm1(tokens + self_attention(layer.self_attn, tokens, padding))
+            attended = lone_attention(layer.self_attn, tokens)
+        else:
+            attended = self_attention(layer.self_attn, tokens, padding)
+        tokens = layer.norm1(tokens + attended)
         return layer.norm2(tokens + layer.linear2(layer.linear1(tokens).relu()))
 
 
@@ -100,8 +103,7 @@ class TextEncoder(nn.Module):
         label_padding: Tensor,
     ) -> EncodedTasks:
         """Pass padded tower features through the two layers."""
-        # Sequences of one: a label never sees another.
-        labels = self.label_branch(labels.flatten(0, 1)[:, None]).view(*labels.shape[:2], -1)
+        labels = self.label_branch(labels)
         if self.task_branch is None:
             tokens, token_padding = labels[:, :0], token_padding[:, :0]
         else:
