@@ -15,9 +15,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.nn import functional as F
 
-# On smaller work, the transforms cost more than the products that they save. AVX-512 has twice the
-# arithmetic for its memory, and torch has fast sparse sums on no other instruction set.
-FEWEST_CHANNELS = {'AVX2': 64, 'AVX512': 128}.get(torch.backends.cpu.get_cpu_capability())
+# On smaller work, the transforms cost more than the products that they save. With AVX-512 they
+# nearly always do, and torch has fast sparse sums on no other instruction set.
+FEWEST_CHANNELS = 64 if torch.backends.cpu.get_cpu_capability() == 'AVX2' else None
 FEWEST_CELLS, FEWEST_VALUES = 384, 2**17
 # The coefficients of this many tiles stay in the cache between the steps.
 TILES_AT_ONCE = 384
