@@ -12,13 +12,12 @@ from torch import Tensor, nn
 from mmdet_omdet.models import prediction
 from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.fused_blocks import fold_for_good
-from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
-from mmdet_omdet.ops.fused_conv import HAS_FUSED_KERNELS, FusedConv, Geometry
+from mmdet_omdet.ops.folded_norm import is_batch_norm
 from mmdet_omdet.ops.graph_replay import GraphReplay
+from mmdet_omdet.ops.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.precision import computing_in
 
 REMEMBERED_QUESTIONS = 8
-WIDE = 2**14
 
 
 class FrozenCopy:
@@ -44,8 +43,7 @@ class FrozenCopy:
         _fold_layer_scales(frozen.backbone)
         if dtype != torch.float32:
             _lower_precision(frozen, dtype)
-        elif self._values.is_cpu:
-            _convolve_wide_layers(frozen.roi_head)
+        pack_linear_layers(frozen)
         self.questions = lru_cache(REMEMBERED_QUESTIONS)(
             partial(prediction.questions, frozen.roi_head)
         )
@@ -108,21 +106,6 @@ def _fold_layer_scales(backbone: nn.Module) -> None:
             last.weight.data = last.weight * block.gamma[:, None]
             last.bias.data = last.bias * block.gamma
             block.gamma = None
-
-
-def _convolve_wide_layers(head: nn.Module) -> None:
-    """As a 1x1 convolution, oneDNN makes the dynamic kernels a quarter sooner than MKL does."""
-    for layer in head.modules():
-        if type(layer) is nn.Linear and layer.out_features >= WIDE and HAS_FUSED_KERNELS:
-            conv = FusedConv(
-                layer.weight[..., None, None], folded(layer)[1], Geometry(), relu=False
-            )
-            layer.forward = partial(_of_rows, conv)  # type: ignore[method-assign]
-
-
-def _of_rows(conv: FusedConv, rows: Tensor) -> Tensor:
-    maps = rows.float().reshape(1, -1, 1, rows.shape[-1]).permute(0, 3, 1, 2)
-    return conv(maps).permute(0, 2, 3, 1).view(*rows.shape[:-1], -1)
 
 
 def _lower_precision(frozen: Any, dtype: torch.dtype) -> None:

@@ -39,7 +39,7 @@ class FusedConv:
         # Not packed ahead: the packing depends on the image size, and a wrong one is 4x slower.
         self.weight = weight.contiguous(memory_format=torch.channels_last)
         self.bias, self.geometry, self.relu = bias, geometry, relu
-        self.is_fused = _onednn_fuses(weight) or relu and _cudnn_fuses(weight)
+        self.is_fused = onednn_fuses(weight) or relu and _cudnn_fuses(weight)
 
     def __call__(
         self, maps: Tensor, residual: Tensor | None = None, overwrite: bool = True
@@ -134,7 +134,7 @@ def _convolve(conv: Any, maps: Tensor) -> Tensor:
     return DifferentiableFusedConv.apply(maps, *folded(conv), None, geometry, False)
 
 
-def _onednn_fuses(weight: Tensor) -> bool:
+def onednn_fuses(weight: Tensor) -> bool:
     if not (HAS_FUSED_KERNELS and weight.is_cpu and torch.backends.mkldnn.is_available()):
         return False
     if weight.dtype == torch.bfloat16:

@@ -19,7 +19,7 @@ CONVNEXT = dict(name='convnext_atto', frozen=(), out_indices=(1, 2), norm_output
 MODELS = {
     'dense': {},
     'learned': LEARNED,
-    'wide kernels': {'roi_head.block.dynamic_channels': 96},
+    'cross-attention': {'roi_head.block.interaction': 'cross_attention'},
     'chunks': {'test_cfg.rcnn.shortlist': False},
     'convnext': {f'backbone.{key}': value for key, value in CONVNEXT.items()},
 }
@@ -86,8 +86,8 @@ def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
     torch.testing.assert_close(shortlisted[-1].scores, shortlisted[0].scores)
 
 
-def test_wide_kernels_work_under_a_callers_autocast():
-    model = model_on('cpu', MODELS['wide kernels'], scatter=False)
+def test_it_works_under_a_callers_autocast():
+    model = model_on('cpu', scatter=False)
     with torch.autocast('cpu', torch.bfloat16):
         (found,) = predict(model, sample(NAMES[:2]))
     (exact,) = predict(model, sample(NAMES[:2]))

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.ops.fused_conv import use_winograd
+from mmdet_omdet.ops.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.roi_pool import roi_mean
 from mmdet_omdet.ranking.extraction import fused_resnet
 from mmdet_omdet.ranking.extraction.early_exit import EarlyExit
@@ -134,7 +135,8 @@ def _for_inference(model: nn.Module, device: torch.device, dtype: torch.dtype) -
         elif isinstance(module, nn.Linear):
             module.to(dtype)
     use_winograd(model)
-    return model.to(device)
+    pack_linear_layers(model.to(device))
+    return model
 
 
 def _select(indices: Sequence[int], maps: list[Tensor]) -> list[Tensor]:

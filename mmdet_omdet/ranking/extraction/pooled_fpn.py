@@ -145,7 +145,7 @@ class PooledFPN:
 
 
 def _lateral(maps: Tensor, weight: Tensor) -> Tensor:
-    return F.linear(maps.permute(0, 2, 3, 1).float(), weight.flatten(1)).permute(0, 3, 1, 2)
+    return F.conv2d(maps, weight.to(maps.dtype))
 
 
 def _lateral_sums(
