@@ -16,6 +16,9 @@ from mmdet_omdet.models.task import EncodedTasks, Task
 from mmdet_omdet.models.text_tower import TextTower, with_signature
 from mmdet_omdet.ops.host_values import sent
 
+# Training draws tasks of every length, and a CPU builds and keeps bfloat16 kernels for each.
+LENGTH_STEP = 16
+
 
 class _Branch(nn.Module):
     """Tower features to the head's width, through one Transformer layer without positions."""
@@ -79,11 +82,13 @@ class TextEncoder(nn.Module):
         self.prompted: list[str] = []
 
     def forward(self, tasks: Sequence[Task]) -> EncodedTasks:
-        """Encode the words of each task."""
-        return self.embed(*self.words(tasks))
+        """Encode the words of each task of a training step."""
+        return self.embed(*self.words(tasks, LENGTH_STEP))
 
-    def words(self, tasks: Sequence[Task]) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
-        """The arguments of ``embed``: what the tower says of each task."""
+    def words(
+        self, tasks: Sequence[Task], step: int = 1
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+        """The arguments of ``embed``: what the tower says of each task, padded as by ``_pad``."""
         device = self.table.device
         phrases = [phrase for task in tasks for phrase in task.phrases]
         labels = self.features(phrases).split([len(task.phrases) for task in tasks])
@@ -92,7 +97,7 @@ class TextEncoder(nn.Module):
             for task, own in zip(tasks, labels, strict=True)
         ]
         images = sent([task.image for task in tasks], device)
-        return images, *_pad(tokens), *_pad(labels)
+        return images, *_pad(tokens, step), *_pad(labels, step)
 
     def embed(
         self,
@@ -186,9 +191,11 @@ class TextEncoder(nn.Module):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 
-def _pad(rows: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """Stack sequences of different lengths; the mask is True at the padding."""
+def _pad(rows: Sequence[Tensor], step: int) -> tuple[Tensor, Tensor]:
+    """Stack sequences, to a multiple of ``step`` if over half of it, and mark the padding."""
     padded = pad_sequence(list(rows), batch_first=True)
+    if 2 * padded.shape[1] > step > 1:
+        padded = F.pad(padded, (0, 0, 0, -padded.shape[1] % step))
     lengths = torch.tensor([len(row) for row in rows])
     padding = torch.arange(padded.shape[1]) >= lengths[:, None]
     return padded, sent(padding, padded.device)

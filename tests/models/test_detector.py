@@ -5,6 +5,7 @@ import torch
 from support.tiny_omdet import VARIANTS, losses, predict, sample, tiny_model
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models import text_encoder
 
 pytestmark = pytest.mark.usefixtures('float32')
 BOXES = [[8, 10, 40, 34], [52, 24, 88, 56]]
@@ -63,6 +64,18 @@ def test_a_caption_is_the_task_and_each_phrase_gets_its_ten_boxes():
     )
     assert first.labels.bincount().tolist() == [10, 10]
     assert not torch.allclose(first.scores, second.scores, atol=1e-6, rtol=0)
+
+
+def test_training_pads_tasks_to_few_lengths_which_changes_no_loss(model, monkeypatch):
+    names, lengths = [f'thing {number}' for number in range(17)], []
+    images = sample(names, BOXES, [0, 16]), sample(names[:9], BOXES, [8, 1])
+    with model.roi_head.register_forward_hook(
+        lambda *call: lengths.append(call[2].logits.shape[3])
+    ):
+        padded = losses(model, *images)
+        monkeypatch.setattr(text_encoder, 'LENGTH_STEP', 1)
+        torch.testing.assert_close(padded, losses(model, *images))
+    assert lengths == [32, 17]
 
 
 def test_recomputing_activations_changes_no_gradient():
