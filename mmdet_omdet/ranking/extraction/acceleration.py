@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.ops.folded_norm import is_batch_norm
 from mmdet_omdet.ops.fused_conv import use_winograd
 from mmdet_omdet.ops.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.roi_pool import roi_mean
@@ -37,6 +38,9 @@ def accelerate(
     strides = list(network.strides or seen.strides)
     used = _used_levels(network, seen, strides, stride)
     parameter_count, flops_per_pixel = seen.parameter_count, seen.flops_per_pixel
+
+    if _is_mobile(network):
+        dtype = torch.float32
 
     backbone: Any = network.backbone
     is_fused = fused_resnet.is_plain_resnet(backbone)
@@ -88,6 +92,15 @@ def accelerate(
         strides=strides[used],
         parameter_count=parameter_count,
         flops_per_pixel=flops_per_pixel,
+    )
+
+
+def _is_mobile(network: Network) -> bool:
+    """Depthwise kernels with BatchNorm: bfloat16 moves such a network's scores by up to a quarter
+    of their intervals, and makes it no faster on a CPU."""
+    layers = list(network.parts.modules())
+    return any(map(is_batch_norm, layers)) and any(
+        isinstance(layer, nn.Conv2d) and layer.groups == layer.in_channels > 1 for layer in layers
     )
 
 

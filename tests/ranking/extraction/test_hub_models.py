@@ -97,15 +97,15 @@ def test_swin_gives_its_third_stage(scene):
     assert_features(entry, scene, [maps[16]], [16], maps)
 
 
-@pytest.mark.parametrize(
-    'entry', select(read_zoo('hub'), ['efficientnet_b0', 'swin_tiny']), ids=lambda one: one.name
-)
-def test_bfloat16_stays_near_float32(entry, scene):
+@pytest.mark.parametrize('name', ['efficientnet_b0', 'convnext_tiny', 'swin_tiny'])
+def test_bfloat16_stays_near_float32_and_a_mobile_network_keeps_float32(name, scene):
+    (entry,) = select(read_zoo('hub'), [name])
     wanted, got = (
         load_extractor(entry, 'cpu', kind)(*scene.inputs)
         for kind in (torch.float32, torch.bfloat16)
     )
-    assert 0 < (got - wanted).norm() / wanted.norm() < 0.1
+    error = (got - wanted).norm() / wanted.norm()
+    assert error == 0 if name == 'efficientnet_b0' else 0 < error < 0.05
 
 
 def test_a_deformable_detr_gives_its_four_levels(scene, tmp_path):
