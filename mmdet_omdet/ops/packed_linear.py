@@ -28,7 +28,8 @@ def pack_linear_layers(network: nn.Module) -> None:
 
 
 def _can_be_packed(layer: nn.Module) -> bool:
-    is_plain = type(layer).__module__ in SOURCES
+    """Pruning and ``weight_norm`` leave no such parameter: they compute it before each call."""
+    is_plain = type(layer).__module__ in SOURCES and 'weight' in layer._parameters
     return is_plain and isinstance(layer, nn.Linear) and onednn_fuses(layer.weight)
 
 
@@ -42,9 +43,10 @@ def _is_timm_mlp_with_gelu(module: Any) -> bool:
 
 
 def _forward(layer: nn.Linear, activation: str, rows: Tensor) -> Tensor:
-    kernels = torch.ops.mkldnn
+    kernels, weight = torch.ops.mkldnn, layer.weight
     # Not ahead: some networks read the weight of a layer that they never call.
-    if not layer.weight.is_mkldnn:
-        layer.weight = nn.Parameter(kernels._reorder_linear_weight(layer.weight, None), False)
-    rows = rows.to(layer.weight.dtype)
-    return kernels._linear_pointwise(rows, layer.weight, layer.bias, activation, [], 'none')
+    if not weight.is_mkldnn:
+        weight = layer.weight = nn.Parameter(kernels._reorder_linear_weight(weight, None), False)
+    return kernels._linear_pointwise(
+        rows.to(weight.dtype), weight, layer.bias, activation, [], 'none'
+    )

@@ -16,6 +16,7 @@ def test_the_graph_follows_labels_chosen_after_the_export(trained, tmp_path, pro
     if proposals == 'learned':
         changes = {f'model.{key}': value for key, value in LEARNED.items()}
         changes['model.roi_head.num_blocks'] = 1
+        changes['model.roi_head.block.interaction'] = 'cross_attention'
         options = dict(data=[trained / 'pets'], steps=4, size=96, cfg_options=changes)
         run = train('omdet_nano', work_dir=tmp_path, **options).work_dir
     assert omdet('export', run, '--out', tmp_path / 'model.onnx', '--shape', 64, 96) == 0

@@ -8,6 +8,7 @@ from mmcv.cnn.bricks.transformer import FFN
 from timm.layers import Mlp
 from torch import nn
 from torch.nn import functional as F
+from torch.nn.utils import prune
 
 from mmdet_omdet.ops.packed_linear import pack_linear_layers
 
@@ -67,9 +68,10 @@ def test_layers_that_are_used_in_another_way_are_left_alone():
         def __init__(self):
             super().__init__()
             self.doubled, self.read = Doubled(4, 4), nn.Linear(4, 4)
+            self.pruned = prune.l1_unstructured(nn.Linear(4, 4).requires_grad_(False), 'weight', 8)
 
         def forward(self, rows):
-            return F.linear(self.doubled(rows), self.read.weight)
+            return F.linear(self.doubled(self.pruned(self.pruned(rows))), self.read.weight)
 
     network, rows = Network(), torch.randn(3, 4)
     torch.testing.assert_close(packed(network)(rows), network(rows))

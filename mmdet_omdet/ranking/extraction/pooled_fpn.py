@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
+from mmdet_omdet.ops.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.roi_pool import axis_taps, roi_mean
 from mmdet_omdet.ops.separable_sums import separable_sums
 from mmdet_omdet.ranking.extraction.levels import assign_levels
@@ -44,6 +45,8 @@ class PooledFPN:
             (weight.contiguous(memory_format=torch.channels_last), bias)
             for weight, bias in (folded(layer.conv, layer.norm) for layer in neck.fpn_convs)
         ]
+        self.of_taps = nn.ModuleList(_of_taps(w) for w, _ in self.outputs[: len(self.laterals)])
+        pack_linear_layers(self.of_taps)
         self.extra_source = neck.add_extra_convs
         self.relu_before_extra = neck.relu_before_extra_convs
 
@@ -121,14 +124,9 @@ class PooledFPN:
             else:
                 merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
             merged[:end] += mass * bias
-            features.append((slice(start, end), *self.outputs[level], mass[start:, 1, 1]))
-        return torch.cat(
-            [
-                F.linear(merged[own].flatten(1), weight.permute(0, 2, 3, 1).flatten(1))
-                + mass * bias
-                for own, weight, bias, mass in features
-            ]
-        )
+            bias = mass[start:, 1, 1] * self.outputs[level][1]
+            features.append((self.of_taps[level], slice(start, end), bias))
+        return torch.cat([layer(merged[own].flatten(1)) + bias for layer, own, bias in features])
 
     def _extra_levels(self, maps: Tensor) -> list[Tensor]:
         """The levels above the backbone's are small, and are computed in full."""
@@ -142,6 +140,13 @@ class PooledFPN:
             levels.append(F.conv2d(maps, weight, bias, stride=2, padding=1))
             maps = levels[-1].relu() if self.relu_before_extra else levels[-1]
         return levels
+
+
+def _of_taps(kernel: Tensor) -> nn.Linear:
+    """An output kernel, as a layer on the nine vectors of a box."""
+    layer = nn.Linear(kernel[0].numel(), len(kernel), bias=False, device='meta')
+    layer.weight = nn.Parameter(kernel.permute(0, 2, 3, 1).flatten(1), False)
+    return layer
 
 
 def _lateral(maps: Tensor, weight: Tensor) -> Tensor:
