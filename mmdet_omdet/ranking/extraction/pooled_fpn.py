@@ -51,38 +51,33 @@ class PooledFPN:
         self.relu_before_extra = neck.relu_before_extra_convs
 
     def __call__(self, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
-        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index, {})
+        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index)
 
     def read(
         self, levels: Sequence[int], maps: list[Tensor], points: Tensor, image_index: Tensor
     ) -> list[Tensor]:
-        """Each of these levels at (n, 2) points, which are boxes without extent."""
-        boxes = points.repeat(1, 2)
-        # There are many points, and all levels read the upper laterals.
-        whole = {
-            level: _lateral(maps[self.inputs][level], self.laterals[level][0])
-            for level in range(min(levels), len(self.laterals))
-        }
-        return [
-            self._at(torch.full_like(image_index, level), maps, boxes, image_index, whole)
-            for level in levels
-        ]
+        """Each of these levels at (n, 2) points. For so many, the laterals are merged whole."""
+        found: dict[int, Tensor] = {}
+        above = None
+        for level in reversed(range(min(levels), len(self.laterals))):
+            weight, bias = self.laterals[level]
+            merged = _lateral(maps[self.inputs][level], weight) + bias[:, None, None]
+            above = merged if above is None else merged.add_(F.interpolate(above, merged.shape[2:]))
+            if level in levels:
+                taps, mass = _taps_at(merged, points / self.strides[level] - 0.5, image_index)
+                found[level] = self.of_taps[level](taps) + mass * self.outputs[level][1]
+        for level in set(levels) - set(found):  # A point is a box without extent.
+            everywhere = torch.full_like(image_index, level)
+            found[level] = self._at(everywhere, maps, points.repeat(1, 2), image_index)
+        return [found[level] for level in levels]
 
-    def _at(
-        self,
-        levels: Tensor,
-        maps: list[Tensor],
-        boxes: Tensor,
-        image_index: Tensor,
-        whole: dict[int, Tensor],
-    ) -> Tensor:
-        """``whole`` has the laterals, without their bias, that are computed already."""
+    def _at(self, levels: Tensor, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
         maps = maps[self.inputs]
         features = boxes.new_empty(len(boxes), len(self.outputs[0][1]))
         order = levels.argsort()
         own, extra = order.tensor_split([int((levels < len(maps)).sum())])
         for part in own.split(_BOXES_AT_ONCE) if len(own) else ():
-            features[part] = self._pool(maps, boxes[part], image_index[part], levels[part], whole)
+            features[part] = self._pool(maps, boxes[part], image_index[part], levels[part])
         if len(extra):
             features[extra] = roi_mean(
                 self._extra_levels(maps[-1].float()),
@@ -93,14 +88,7 @@ class PooledFPN:
             )
         return features
 
-    def _pool(
-        self,
-        maps: list[Tensor],
-        boxes: Tensor,
-        images: Tensor,
-        levels: Tensor,
-        whole: dict[int, Tensor],
-    ) -> Tensor:
+    def _pool(self, maps: list[Tensor], boxes: Tensor, images: Tensor, levels: Tensor) -> Tensor:
         """The boxes are sorted by level. Each reads its own level and, top-down, those above."""
         merged = boxes.new_zeros(len(boxes), 3, 3, len(self.outputs[0][1]))
         features = []
@@ -119,10 +107,7 @@ class PooledFPN:
             # Less than one where a tap reaches the zero padding, which has no bias either.
             mass = rows.sum(2)[:, :, None, None] * columns.sum(2)[:, None, :, None]
             weight, bias = self.laterals[level]
-            if level in whole:
-                merged[:end] += separable_sums(whole[level], images[:end], rows, columns)
-            else:
-                merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
+            merged[:end] += _lateral_sums(maps[level], weight, images[:end], rows, columns)
             merged[:end] += mass * bias
             bias = mass[start:, 1, 1] * self.outputs[level][1]
             features.append((self.of_taps[level], slice(start, end), bias))
@@ -160,6 +145,25 @@ def _lateral_sums(
     if maps[:, 0].numel() < 9 * len(images):
         return separable_sums(_lateral(maps, weight), images, rows, columns)
     return F.linear(separable_sums(maps, images, rows, columns), weight.flatten(1))
+
+
+def _taps_at(maps: Tensor, points: Tensor, images: Tensor) -> tuple[Tensor, Tensor]:
+    """(n, 9 * C) what each tap of the kernel reads at the points, and their (n, 1) whole weight."""
+    height, width = maps.shape[2:]
+    axes = []
+    for position, extent in zip(points.T, (width, height), strict=True):
+        cells, weights = axis_taps(position, position, torch.full_like(images, extent), 1, 1)
+        cells = cells + torch.arange(-1, 2)[:, None]
+        axes.append((cells.clamp(0, extent - 1), weights * ((cells >= 0) & (cells < extent))))
+    (x, x_weights), (y, y_weights) = axes
+    y = (images[:, None, None] * height + y) * width
+    rows = y[:, :, None, :, None] + x[:, None, :, None, :]
+    weights = y_weights[:, :, None, :, None] * x_weights[:, None, :, None, :]
+    table = maps.permute(0, 2, 3, 1).flatten(0, 2)
+    taps = F.embedding_bag(
+        rows.view(-1, 4), table, per_sample_weights=weights.view(-1, 4), mode='sum'
+    )
+    return taps.view(len(points), 9 * maps.shape[1]), weights[:, 1, 1].sum((1, 2))[:, None]
 
 
 def _tap_weights(spans: Tensor, extent: int) -> Tensor:

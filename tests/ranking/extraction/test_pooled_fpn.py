@@ -2,6 +2,7 @@ import pytest
 import torch
 from mmdet.models.necks import FPN, PAFPN
 from support.stock_features import pool
+from torchvision.ops import roi_align
 
 from mmdet_omdet.ranking.extraction import pooled_fpn
 from mmdet_omdet.ranking.extraction.pooled_fpn import PooledFPN, is_linear_fpn
@@ -50,6 +51,13 @@ def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
     # Eight boxes have fewer vectors than any map has cells; a hundred have more than the last.
     torch.testing.assert_close(ours(maps, boxes[:8], torch.zeros(8).long()), got[:8])
     assert ours(maps, boxes[:0], torch.arange(0)).shape == (0, 8)
+
+    points, images = corners * 1.2, torch.arange(160) // 80  # some beyond each border
+    levels = [*range(1, len(strides)), 1]
+    for level, values in zip(levels, ours.read(levels, maps, points, images), strict=True):
+        rois = torch.cat([images[:, None], points, points], 1)
+        wanted = roi_align(neck(maps)[level], rois, 1, 1 / strides[level], 1, aligned=True)
+        torch.testing.assert_close(values, wanted.flatten(1), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(
