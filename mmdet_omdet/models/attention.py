@@ -1,7 +1,7 @@
 """What ``nn.MultiheadAttention`` computes, with the batch first throughout.
 
 The module itself puts the batch second. With weights that need no gradients, its projection then
-copies them once for every token, which takes longer than all the rest of the detector.
+copies them once for every token, which takes as long as all the rest of the detector.
 """
 
 import torch

@@ -15,6 +15,5 @@ def wide_linear(layer: nn.Linear, rows: Tensor) -> Tensor:
     if not is_trained or layer.out_features < FEWEST_OUTPUTS or torch.is_autocast_enabled('cpu'):
         return layer(rows)
     maps = rows.reshape(1, len(rows), 1, -1).permute(0, 3, 1, 2)
-    return (
-        F.conv2d(maps, layer.weight[..., None, None], layer.bias).permute(0, 2, 3, 1).flatten(0, 2)
-    )
+    maps = F.conv2d(maps, layer.weight[..., None, None], layer.bias)
+    return maps.permute(0, 2, 3, 1).flatten(0, 2)
