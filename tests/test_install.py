@@ -113,7 +113,9 @@ import mmdet_omdet, mmcv._ext, torch
 from mmdet_omdet.apis.train import train
 assert torch.__version__.startswith('2.1.') and mmcv._ext.__file__.endswith('.so')
 options = dict(data=[{str(trained / 'pets')!r}], start={str(trained / 'run/model.pth')!r})
-run = train('omdet_nano', steps=2, size=96, **options)
+# One step at the full rate may undo so brief a training, under any torch.
+slowly = {{'optim_wrapper.optimizer.lr': 1e-5}}
+run = train('omdet_nano', steps=2, size=96, cfg_options=slowly, **options)
 found = mmdet_omdet.OmDetInferencer(run.work_dir)(options['data'], ['zebra'])['predictions']
 print(found[0]['label_names'][0], run.metrics['pets']['AP50'])
 """
