@@ -10,6 +10,14 @@ from mmdet_omdet.errors import UserError
 DTYPES = {'float32': torch.float32, 'bfloat16': torch.bfloat16}
 
 
+def cpu_has_bfloat16() -> bool:
+    """Every AMD CPU with AVX-512 has it, and Intel's recent server CPUs do."""
+    # The public oneDNN check also accepts plain AVX-512, whose emulation is slower than float32.
+    # Old releases of torch have no exact check.
+    exact_check = getattr(torch.cpu, '_is_avx512_bf16_supported', None)
+    return exact_check is not None and exact_check()
+
+
 def fast_dtype(device: torch.device | str) -> torch.dtype:
     """bfloat16 where the hardware multiplies in it, else float32; ``OMDET_PRECISION`` overrides."""
     if name := os.environ.get('OMDET_PRECISION'):
@@ -20,10 +28,7 @@ def fast_dtype(device: torch.device | str) -> torch.dtype:
     if device.type == 'cuda':
         native = torch.cuda.get_device_capability(device)[0] >= 8
     else:
-        # The public oneDNN check also accepts plain AVX-512, whose emulation is slower than
-        # float32. Old releases of torch have no exact check.
-        exact_check = getattr(torch.cpu, '_is_avx512_bf16_supported', None)
-        native = device.type == 'cpu' and exact_check is not None and exact_check()
+        native = device.type == 'cpu' and cpu_has_bfloat16()
     return torch.bfloat16 if native else torch.float32
 
 

@@ -15,9 +15,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.nn import functional as F
 
-# On smaller work, the transforms cost more than the products that they save. With AVX-512 they
-# nearly always do, and torch has fast sparse sums on no other instruction set.
-FEWEST_CHANNELS = 64 if torch.backends.cpu.get_cpu_capability() == 'AVX2' else None
+from mmdet_omdet.ops.precision import cpu_has_bfloat16
+
+# On smaller work, the transforms cost more than the products that they save. torch has fast sparse
+# sums on no other instruction set. AVX-512 without bfloat16 is Intel's: on AMD's, MKL's products
+# are half as fast as oneDNN's convolution, and nothing is gained.
+FEWEST_CHANNELS = {'AVX2': 64, 'AVX512': None if cpu_has_bfloat16() else 96}.get(
+    torch.backends.cpu.get_cpu_capability()
+)
 FEWEST_CELLS, FEWEST_VALUES = 384, 2**17
 # The coefficients of this many tiles stay in the cache between the steps.
 TILES_AT_ONCE = 384

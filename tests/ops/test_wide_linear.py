@@ -3,7 +3,8 @@ import torch
 from mmdet_omdet.ops.wide_linear import FEWEST_OUTPUTS, wide_linear
 
 
-def test_it_gives_the_layers_result_and_gradients():
+def test_it_gives_the_layers_result_and_gradients(monkeypatch):
+    monkeypatch.setattr('mmdet_omdet.ops.wide_linear.IS_QUICKER', True)
     torch.manual_seed(0)
     layer, rows = torch.nn.Linear(24, FEWEST_OUTPUTS), torch.randn(7, 24, requires_grad=True)
     inputs, given = [rows, *layer.parameters()], torch.randn(7, FEWEST_OUTPUTS)
