@@ -8,7 +8,7 @@ import numpy as np
 from mmdet_omdet.formats.records import Record
 
 POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE = 64, 24
-BACKGROUND, IGNORED = -1, -2
+BACKGROUND, OBJECT, IGNORED = range(3)
 # In units of a box's width and height: how far from its centre a point stands for the object, as
 # in a dense head's centre sampling; how far a near miss may lie; how far a proposal's edge is off.
 CORE, NEAR, JITTER = 0.25, 1.0, 0.25
@@ -23,13 +23,13 @@ class Points:
 
     Attributes:
         positions: (n, 2) x and y.
-        labels: (n,) the class of the object in whose core it lies, ``BACKGROUND`` or ``IGNORED``.
+        kinds: (n,) ``OBJECT`` in an object's core, else ``BACKGROUND`` or ``IGNORED``.
         proposals, objects: (m, 4) corners of boxes that are a little off, and of the right ones.
         object_labels: (m,).
     """
 
     positions: np.ndarray
-    labels: np.ndarray
+    kinds: np.ndarray
     proposals: np.ndarray
     objects: np.ndarray
     object_labels: np.ndarray
@@ -74,8 +74,8 @@ def draw_points(record: Record, size: np.ndarray, seed: int) -> Points:
     regions, spots = corners[record.ignored], positions[:, None]
     is_covered = ((regions[:, :2] < spots) & (spots < regions[:, 2:])).all(axis=2)
     outside = np.where(is_covered.any(axis=1), IGNORED, BACKGROUND)
-    answers = np.where(distances.min(axis=1) <= CORE, labels[distances.argmin(axis=1)], outside)
+    kinds = np.where(distances.min(axis=1) <= CORE, OBJECT, outside)
 
     own = np.resize(turns, PROPOSALS_PER_IMAGE)
     errors = np.tile(sides[own], 2) * rng.uniform(-JITTER, JITTER, (len(own), 4))
-    return Points(positions, answers, boxes[own] + errors, boxes[own], labels[own])
+    return Points(positions, kinds, boxes[own] + errors, boxes[own], labels[own])

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mmdet_omdet.formats.records import Record
-from mmdet_omdet.ranking.points import BACKGROUND, IGNORED, POINTS_PER_IMAGE, draw_points
+from mmdet_omdet.ranking.points import BACKGROUND, IGNORED, OBJECT, POINTS_PER_IMAGE, draw_points
 
 SIZE = np.array([200, 100])
 
@@ -16,21 +16,20 @@ def record_of(boxes, labels, ignored=()):
 
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(st.integers(1, 80), st.integers(0, 511))
-def test_each_point_has_the_class_of_a_box_whose_middle_holds_it(count, seed):
+def test_a_point_is_an_object_if_the_middle_of_a_box_holds_it(count, seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, [300, 100], (count, 2))
     boxes = np.hstack([corners, corners + rng.uniform(0.5, 100, (count, 2))])
     points = draw_points(record_of(boxes, range(count)), SIZE, seed)
     assert points.positions.shape == (POINTS_PER_IMAGE, 2)
     assert ((points.positions >= 0) & (points.positions <= SIZE)).all()
-    assert (points.labels >= 0).sum() >= min(4 * count, POINTS_PER_IMAGE // 2)
-    for (x, y), label in zip(points.positions, points.labels, strict=True):
-        holders = [
-            index
-            for index, (x1, y1, x2, y2) in enumerate(boxes / 2)
-            if 3 * x1 + x2 <= 4 * x <= x1 + 3 * x2 and 3 * y1 + y2 <= 4 * y <= y1 + 3 * y2
-        ]
-        assert label in (holders or [BACKGROUND])
+    assert (points.kinds == OBJECT).sum() >= min(4 * count, POINTS_PER_IMAGE // 2)
+    for (x, y), kind in zip(points.positions, points.kinds, strict=True):
+        is_held = any(
+            3 * x1 + x2 <= 4 * x <= x1 + 3 * x2 and 3 * y1 + y2 <= 4 * y <= y1 + 3 * y2
+            for x1, y1, x2, y2 in boxes / 2
+        )
+        assert kind == (OBJECT if is_held else BACKGROUND)
 
     np.testing.assert_allclose(points.objects, boxes[points.object_labels] / 2, atol=1e-4)
     assert len(set(points.object_labels)) == min(count, 24)
@@ -47,8 +46,8 @@ def test_a_grid_has_the_cell_centres_of_a_proposal_with_a_quarter_added_to_each_
 
 def test_an_ignored_region_is_no_background_but_hides_no_object():
     points = draw_points(record_of([[20, 20, 60, 60], [0, 0, 200, 200]], [5, 5], [1]), SIZE, 0)
-    assert set(points.labels[points.positions[:, 0] < 100].tolist()) == {5, IGNORED}
-    assert set(points.labels[points.positions[:, 0] > 100].tolist()) == {BACKGROUND}
+    assert set(points.kinds[points.positions[:, 0] < 100].tolist()) == {OBJECT, IGNORED}
+    assert set(points.kinds[points.positions[:, 0] > 100].tolist()) == {BACKGROUND}
 
 
 def test_the_positions_depend_on_neither_the_classes_nor_the_order_of_the_boxes():

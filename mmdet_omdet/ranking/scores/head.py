@@ -1,19 +1,26 @@
 """The head score: how well a linear detection head, in closed form, does on held-out images.
 
-One ridge regression says at each point which class is there, if any. Another moves the edges of
-boxes that are a little off to those of their object.
+One ridge regression says at each point whether an object is there. Another moves the edges of boxes
+that are a little off to those of their object. Neither tells classes apart: asking for that made
+the score follow fine-tuning less.
 """
 
 import numpy as np
 
-from mmdet_omdet.ranking.points import IGNORED, POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE, Points
+from mmdet_omdet.ranking.points import (
+    IGNORED,
+    OBJECT,
+    POINTS_PER_IMAGE,
+    PROPOSALS_PER_IMAGE,
+    Points,
+)
 from mmdet_omdet.ranking.scores.fit import centre_iou
 
 FOLDS = 4
 # For features with a total variance of one. It is the same for every model and target.
 RIDGE = 3.0
-# The score is the mean IoU times this power of the mean AP, which a trained head follows less.
-AP_POWER = 1 / 8
+# The score is the mean IoU times this power of the points' AP, which a trained head follows less.
+AP_POWER = 1 / 4
 
 
 def head_score(
@@ -25,22 +32,17 @@ def head_score(
         features, grids: A row for each point and for each proposal, as ``balanced`` gives them.
         groups: Image i belongs to group i modulo this.
     """
-    precision, overlap = _mean_ap(features, points, groups), _mean_iou(grids, points, groups)
+    precision, overlap = _object_ap(features, points, groups), _mean_iou(grids, points, groups)
     *subsamples, score = (precision**AP_POWER * overlap).tolist()
     return score, subsamples
 
 
-def _mean_ap(features: np.ndarray, points: Points, groups: int) -> np.ndarray:
+def _object_ap(features: np.ndarray, points: Points, groups: int) -> np.ndarray:
     images = np.arange(len(features)) // POINTS_PER_IMAGE
-    group_of, is_known = images % groups, points.labels != IGNORED
-    classes = np.unique(points.labels[points.labels >= 0])
-    confidences = held_out(features, points.labels[:, None] == classes, is_known, images % FOLDS)
-    by_class = []
-    for label, confidence in zip(classes, confidences.T, strict=True):
-        own = points.labels == label
-        precisions = _precisions(confidence[is_known], own[is_known], group_of[is_known], groups)
-        by_class.append((precisions, group_of[own]))
-    return _over_classes(by_class, groups)
+    group_of, is_known, own = images % groups, points.kinds != IGNORED, points.kinds == OBJECT
+    confidence = held_out(features, own[:, None], is_known, images % FOLDS)[:, 0]
+    precisions = _precisions(confidence[is_known], own[is_known], group_of[is_known], groups)
+    return _over_classes([(precisions, group_of[own])], groups)
 
 
 def _mean_iou(grids: np.ndarray, points: Points, groups: int) -> np.ndarray:

@@ -4,6 +4,7 @@ import pytest
 from mmdet_omdet.ranking.points import (
     BACKGROUND,
     IGNORED,
+    OBJECT,
     POINTS_PER_IMAGE,
     PROPOSALS_PER_IMAGE,
     Points,
@@ -14,13 +15,13 @@ from mmdet_omdet.ranking.scores.head import FOLDS, RIDGE, head_score
 def make_points(images, classes=(0, 3, 4), noise=1.0, seed=0):
     """Features and grids that are their answers plus noise, and the points."""
     rng = np.random.default_rng(seed)
-    labels = rng.choice([IGNORED, *[BACKGROUND] * 3, *classes], images * POINTS_PER_IMAGE)
+    kinds = rng.choice([IGNORED, *[BACKGROUND, OBJECT] * 3], images * POINTS_PER_IMAGE)
     corners = rng.uniform(0, 99, (images * PROPOSALS_PER_IMAGE, 2))
     sides, errors = rng.uniform(3, 50, corners.shape), rng.uniform(-0.3, 0.3, (len(corners), 4))
     proposals = np.hstack([corners, corners + sides])
     objects = proposals + np.tile(sides, 2) * errors
-    points = Points(None, labels, proposals, objects, rng.choice(classes, len(objects)))
-    answers = labels[:, None] == np.array(classes), 5 * errors
+    points = Points(None, kinds, proposals, objects, rng.choice(classes, len(objects)))
+    answers = kinds[:, None] == OBJECT, 5 * errors
     return *((a + noise * rng.normal(size=a.shape)).astype(np.float32) for a in answers), points
 
 
@@ -37,13 +38,10 @@ def plain_fit(features, targets, used, images):
 
 
 def plain_ap(features, points, counted):
-    labels, images = points.labels, np.arange(len(features)) // POINTS_PER_IMAGE
-    known, aps = np.isin(images, counted) & (labels != IGNORED), []
-    for label in set(labels[known]) - {BACKGROUND}:
-        sure = plain_fit(features, (labels == label)[:, None], labels != IGNORED, images)[:, 0]
-        own = np.flatnonzero(known & (labels == label))
-        aps.append(np.mean([(labels[known & (sure >= sure[i])] == label).mean() for i in own]))
-    return np.mean(aps)
+    is_object, images = points.kinds == OBJECT, np.arange(len(features)) // POINTS_PER_IMAGE
+    known = np.isin(images, counted) & (points.kinds != IGNORED)
+    sure = plain_fit(features, is_object[:, None], points.kinds != IGNORED, images)[:, 0]
+    return np.mean([is_object[known & (sure >= level)].mean() for level in sure[known & is_object]])
 
 
 def plain_iou(grids, points, counted):
@@ -63,12 +61,11 @@ def test_it_equals_the_plain_definition_on_all_images_and_without_each_group(
     images, groups, classes
 ):
     features, grids, points = make_points(images, classes)
-    points.labels[:2] = points.object_labels[0] = 9  # A class that only one image has.
-    features[:2] += 1
+    points.object_labels[0] = 9  # A class that only one image has.
     score, subsamples = head_score(features, grids, points, groups)
     counted = [[i for i in range(images) if i % groups != out] for out in range(groups + 1)]
     expected = [
-        plain_ap(features, points, own) ** (1 / 8) * plain_iou(grids, points, own)
+        plain_ap(features, points, own) ** (1 / 4) * plain_iou(grids, points, own)
         for own in counted
     ]
     assert [*subsamples, score] == pytest.approx(expected, abs=1e-5)
@@ -87,8 +84,7 @@ def test_width_and_knowing_the_image_gain_nothing():
     assert head_score(features, np.hstack([grids, noise[: len(grids)]]), points, 4)[0] < score
 
     images = np.arange(len(features)) // POINTS_PER_IMAGE
-    is_object = points.labels >= 0
-    points.labels[is_object] = np.random.default_rng(2).integers(3, size=12)[images[is_object]]
+    points.kinds[images % 3 == 0] = OBJECT
     names = np.eye(12, dtype=np.float32)[images]
     blind, _ = head_score(np.zeros_like(names), grids, points, 4)
     assert head_score(names, grids, points, 4)[0] == pytest.approx(blind, abs=0.01)
