@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmdet_omdet.ranking.extraction.hf_models import hf_normalisation
+from mmdet_omdet.ranking.extraction.hub_files import hub_folder, read_settings
 from mmdet_omdet.ranking.extraction.mmdet_models import DetectorParts, read_detector
 from mmdet_omdet.ranking.extraction.normalisation import Normalisation
 from mmdet_omdet.ranking.extraction.timm_models import timm_normalisation
@@ -12,6 +13,8 @@ from mmdet_omdet.ranking.zoo import ZooEntry
 STRIDES, WIDTH = (8, 16, 32), 128
 SMALL_IMAGES = 512
 PRETRAINED_RATE = 1e-4
+# At the usual rate, DINOv2 loses its features and ends far below its frozen self.
+DINOV2_RATE = 1e-5
 RATE_TIMES_WIDTH = 0.384
 # Detectors that train on boxes alone once their mask branch is taken away.
 MASK_OPTIONAL = ('MaskRCNN', 'CascadeRCNN', 'QueryInst')
@@ -146,7 +149,7 @@ def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
     is_narrow = head.get('dim', 256) <= WIDTH
     rate = RATE_TIMES_WIDTH / head['dim'] if is_narrow else PRETRAINED_RATE
     exceptions = {
-        'backbone': dict(lr_mult=PRETRAINED_RATE / rate, orthogonal=False),
+        'backbone': dict(lr_mult=_network_rate(model['backbone']) / rate, orthogonal=False),
         'backbone.fpn': dict(lr_mult=1.0),
         'prompt': dict(orthogonal=False),
     }
@@ -160,6 +163,13 @@ def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
     if head.get('fusion') != 'shallow':
         recipe.task_steps = [dict(type='TaskSampler', max_labels=head.get('max_labels', 80))]
     return recipe
+
+
+def _network_rate(backbone: dict[str, Any]) -> float:
+    entry = ZooEntry('backbone', timm=backbone.get('timm'), hf=backbone.get('hf'))
+    settings = read_settings(hub_folder(entry) / 'config.json') if entry.timm or entry.hf else {}
+    kind = settings.get('model_type' if entry.hf else 'architecture', '')
+    return DINOV2_RATE if 'dinov2' in kind else PRETRAINED_RATE
 
 
 def _forget_starting_weights(part: Any) -> None:

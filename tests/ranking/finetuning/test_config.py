@@ -123,6 +123,17 @@ def test_an_omdet_winner_goes_on_learning_tasks(tmp_path, trained):
     assert config.train_dataloader.dataset.pipeline[1].type == 'TaskSampler'
 
 
+@pytest.mark.parametrize(
+    ('source', 'rate'),
+    [(dict(hf='facebook/dinov2-small'), 1e-5), (dict(timm='resnet18.a1_in1k'), 1e-4)],
+)
+def test_dinov2_alone_is_tuned_at_a_tenth_of_the_rate(tmp_path, source, rate):
+    entry = ZooEntry('mine', **source)
+    wrapper = Config.fromfile(write_config(entry, DATA, tmp_path).config).optim_wrapper
+    factor = wrapper.paramwise_cfg.custom_keys.backbone.lr_mult
+    assert wrapper.optimizer.lr * factor == pytest.approx(rate)
+
+
 def test_a_config_that_the_user_edited_is_not_overwritten(tmp_path):
     (entry,) = read_zoo(write_zoo(tmp_path / 'zoo.yaml', [tiny_model(tmp_path, 'retina')]))
     first = Path(write_config(entry, DATA, tmp_path).config)
