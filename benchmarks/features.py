@@ -22,21 +22,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mmdet_omdet.formats.discovery import open_data
+from mmdet_omdet.formats.discovery.opening import open_data
 from mmdet_omdet.formats.records import Record
-from mmdet_omdet.ranking.batches import decoded, padded
-from mmdet_omdet.ranking.extraction.joint import describe_jointly
-from mmdet_omdet.ranking.extraction.loading import Extractor, load_extractor
-from mmdet_omdet.ranking.extraction.mmdet_models import read_config
-from mmdet_omdet.ranking.features import (
+from mmdet_omdet.ranking.features.batches import decoded, padded
+from mmdet_omdet.ranking.features.computing import (
     CPU_BATCH_PIXELS,
     CPU_GROUP_BYTES,
     GPU_BATCH_PIXELS_PER_GB,
     is_full,
 )
+from mmdet_omdet.ranking.features.joint import describe_jointly
+from mmdet_omdet.ranking.features.loading import Extractor, load_extractor
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import Sample, draw_sample
-from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
+from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
+from mmdet_omdet.zoo.mmdet_models import read_config
 
 sys.path.append(str(Path(__file__).parents[1] / 'tests'))
 from support.detectors import build_detector, made_up_weights, with_checkpoint

@@ -20,7 +20,7 @@ from mmengine.registry import init_default_scope
 from mmengine.runner import Runner
 
 from mmdet_omdet.apis.configs import load_config
-from mmdet_omdet.apis.engine.runner import OmDetRunner
+from mmdet_omdet.engine.runner import OmDetRunner
 
 SETS = {(640, 480): 160, (2000, 1500): 40}
 STOCK_STEPS = dict(TaskSampler=dict(type='LoadAnnotations'), TextSafeFlip=dict(type='RandomFlip'))

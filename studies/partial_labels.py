@@ -111,7 +111,7 @@ def trial(
     seed: int,
 ) -> Figures:
     from mmdet_omdet.apis.train import train
-    from mmdet_omdet.ranking.finetuning.map_memo import MEMO
+    from mmdet_omdet.models.map_memo import MEMO
 
     MEMO.serve(config)
     changes = {

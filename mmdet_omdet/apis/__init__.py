@@ -1,1 +1,1 @@
-"""What the commands do. The only place where ranking and models meet."""
+"""What the commands do."""

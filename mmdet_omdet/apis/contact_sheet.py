@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 
 from mmdet_omdet.formats import DataSource, Record, Split, load_image
-from mmdet_omdet.formats.drawing import draw_boxes, draw_title
-from mmdet_omdet.weights.atomic import atomic_path
+from mmdet_omdet.formats.images.drawing import draw_boxes, draw_title
+from mmdet_omdet.storage.atomic import atomic_path
 
 IMAGES = 12
 COLUMNS = 4
@@ -20,7 +20,9 @@ _MARGIN = 4
 
 def write_contact_sheet(source: DataSource, folder: Path | None = None) -> Path | None:
     """Write the sheet and return its path, or None if there is no image to show."""
-    splits = [split for split in map(source.survey, source.splits) if split.records][:IMAGES]
+    splits = [split for split in map(source.read_leniently, source.splits) if split.records][
+        :IMAGES
+    ]
     tiles = [
         _tile(split, record)
         for split in splits

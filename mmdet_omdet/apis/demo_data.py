@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 
 from mmdet_omdet.apis.pictures import save_picture
-from mmdet_omdet.weights.atomic import write_text
+from mmdet_omdet.storage.atomic import write_text
 
 SIDE = 192
 CELL = 64

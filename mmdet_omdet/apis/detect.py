@@ -10,7 +10,7 @@ from mmengine.structures import InstanceData
 from mmdet_omdet.apis.inferencer import OmDetInferencer
 from mmdet_omdet.apis.pictures import PictureFolder, draw_blocks, draw_detections
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.weights.atomic import write_text
+from mmdet_omdet.storage.atomic import write_text
 
 
 def detect(

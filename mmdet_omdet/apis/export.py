@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from mmdet_omdet.apis.inferencer import OmDetInferencer
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.weights.atomic import atomic_path
+from mmdet_omdet.storage.atomic import atomic_path
 
 
 class _Graph(nn.Module):

@@ -12,16 +12,16 @@ from pathlib import Path
 from typing import Any
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.finetuning.config import TrainingData, config_text, file_name
+from mmdet_omdet.finetuning.runs import TRUTH_FILE, RunFolder, Trial
 from mmdet_omdet.formats import find_target, open_data
 from mmdet_omdet.formats.records import Record
 from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
-from mmdet_omdet.ranking.extraction.identity import fingerprint
-from mmdet_omdet.ranking.finetuning.config import TrainingData, config_text, file_name
-from mmdet_omdet.ranking.finetuning.runs import TRUTH_FILE, RunFolder, Trial
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
-from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
+from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
+from mmdet_omdet.zoo.identity import fingerprint
 
 SCHEDULE = dict(decay_at=(), linear_from=0.4)
 
@@ -129,7 +129,7 @@ def _digest(records: Sequence[Record]) -> str:
 
 def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, str | None]]:
     if jobs == 1:
-        from mmdet_omdet.ranking.finetuning.map_memo import MEMO
+        from mmdet_omdet.models.map_memo import MEMO
 
         try:
             yield from ((trial, run(trial, jobs)) for trial in trials)
@@ -158,8 +158,8 @@ def _run(recipe: dict[str, Any], trial: Trial, jobs: int) -> str | None:
     import torch
 
     from mmdet_omdet.apis.train import train
-    from mmdet_omdet.apis.work_dir import PROGRESS_FILE
-    from mmdet_omdet.ranking.finetuning.map_memo import MEMO
+    from mmdet_omdet.engine.work_dir import PROGRESS_FILE
+    from mmdet_omdet.models.map_memo import MEMO
 
     if jobs > 1:
         torch.set_num_threads(max(min((os.cpu_count() or 1) // jobs, torch.get_num_threads()), 1))

@@ -29,7 +29,7 @@ from mmdet_omdet.models.caption_phrases import caption_phrases
 from mmdet_omdet.models.text_encoder import text_encoder_of
 from mmdet_omdet.progress import progress
 
-Source = str | Path | np.ndarray
+ImageInput = str | Path | np.ndarray
 Labels = Sequence[str] | Sequence[Sequence[str]]
 LOADING_STEPS = ('LoadImageFromFile', 'LoadRecord', 'LoadAnnotations')
 DECODERS = 4
@@ -97,7 +97,7 @@ class OmDetInferencer:
 
     def __call__(
         self,
-        inputs: Source | Sequence[Source],
+        inputs: ImageInput | Sequence[ImageInput],
         labels: Labels | None = None,
         caption: str | Sequence[str] | None = None,
         *,
@@ -143,7 +143,7 @@ class OmDetInferencer:
 
     def requests(
         self,
-        inputs: Source | Sequence[Source],
+        inputs: ImageInput | Sequence[ImageInput],
         labels: Labels | None = None,
         caption: str | Sequence[str] | None = None,
     ) -> list[Request]:

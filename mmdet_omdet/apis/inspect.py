@@ -12,10 +12,10 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource, Record, Split
 from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.box_sizes import size_histogram
-from mmdet_omdet.formats.jpeg import find_damage
+from mmdet_omdet.formats.images.jpeg import find_damage
 from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
-from mmdet_omdet.weights.digest import read_digest
+from mmdet_omdet.storage.digest import read_digest
 
 
 @dataclass
@@ -45,7 +45,7 @@ def inspect(source: DataSource, decode: bool = False) -> Inspection:
     Args:
         decode: Look for damaged pixel data in splits of any size.
     """
-    splits = [source.survey(name) for name in source.splits]
+    splits = [source.read_leniently(name) for name in source.splits]
     problems = [*source.notes]
     problems += [f'{split.name}: {problem}' for split in splits for problem in split.problems]
     for split in splits if decode else ():

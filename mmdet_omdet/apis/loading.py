@@ -8,7 +8,7 @@ from mmengine.config import Config
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from mmdet_omdet.apis.work_dir import model_file
+from mmdet_omdet.engine.work_dir import model_file
 from mmdet_omdet.models.checkpoint import Checkpoint
 from mmdet_omdet.models.prompt_file import load_prompt
 

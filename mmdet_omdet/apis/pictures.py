@@ -10,8 +10,8 @@ import numpy as np
 from mmengine.structures import InstanceData
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.drawing import draw_boxes
-from mmdet_omdet.weights.atomic import atomic_path
+from mmdet_omdet.formats.images.drawing import draw_boxes
+from mmdet_omdet.storage.atomic import atomic_path
 
 PANEL_SIDE = 640
 PANELS_IN_A_ROW = 4

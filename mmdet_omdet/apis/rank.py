@@ -5,22 +5,22 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.finetuning.config import TrainingData, file_name, write_config
 from mmdet_omdet.formats import DataSource, find_target, open_data
 from mmdet_omdet.formats.records import Split
 from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
 from mmdet_omdet.ranking.evaluation import evaluate
-from mmdet_omdet.ranking.finetuning.config import TrainingData, file_name, write_config
+from mmdet_omdet.ranking.ordering import order_models
 from mmdet_omdet.ranking.output.files import write_ranking
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.result import ORDERS, Ranking
 from mmdet_omdet.ranking.sample import draw_sample
-from mmdet_omdet.ranking.standings import standings
 from mmdet_omdet.ranking.summary import summarise
-from mmdet_omdet.ranking.survey import survey
 from mmdet_omdet.ranking.truth import read_truth
-from mmdet_omdet.ranking.zoo import ZooEntry, read_zoo, select
+from mmdet_omdet.ranking.zoo_scores import score_zoo
+from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
 
 
 def rank(
@@ -66,9 +66,9 @@ def rank(
     # If this cannot be done, say so before the long part.
     folder.mkdir(parents=True, exist_ok=True)
 
-    found = survey(entries, sample, processes, device, knas)
+    found = score_zoo(entries, sample, processes, device, knas)
     summary = summarise(source.name, source.format, data, sample, resize)
-    ranking = standings(found.assessed, found.skipped, summary, mu, order_by)
+    ranking = order_models(found.scored, found.skipped, summary, mu, order_by)
     if truth:
         for model in ranking.models:
             model.truth = true_maps.get(model.name)

@@ -2,7 +2,7 @@
 
 from importlib import import_module
 
-from mmdet_omdet.weights.mmengine_loaders import use_safe_loaders
+from mmdet_omdet.storage.mmengine_loaders import use_safe_loaders
 
 MODULES = (
     'datasets.mixture',
@@ -12,11 +12,11 @@ MODULES = (
     'models.detector',
     'models.head',
     'models.mdn_block',
-    'ranking.finetuning.pyramid',
-    'apis.engine.loop',
-    'apis.engine.optimiser',
-    'apis.engine.progress_hook',
-    'apis.engine.runner',
+    'models.pretrained_pyramid',
+    'engine.loop',
+    'engine.optimiser',
+    'engine.progress_hook',
+    'engine.runner',
 )
 
 use_safe_loaders()

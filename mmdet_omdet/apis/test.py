@@ -18,13 +18,13 @@ from mmdet_omdet.apis.configs import (
     source_entries,
     use_sources,
 )
-from mmdet_omdet.apis.engine.processes import join_processes
-from mmdet_omdet.apis.engine.runner import OmDetRunner
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.datasets.opened import sharing_parsed_data
+from mmdet_omdet.engine.processes import join_processes
+from mmdet_omdet.engine.runner import OmDetRunner
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.text_encoder import text_encoder_of
-from mmdet_omdet.weights.atomic import write_text
+from mmdet_omdet.storage.atomic import write_text
 
 
 def test(

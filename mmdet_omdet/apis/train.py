@@ -20,26 +20,26 @@ from mmdet_omdet.apis.configs import (
     source_entries,
     use_sources,
 )
-from mmdet_omdet.apis.engine.processes import join_processes
-from mmdet_omdet.apis.engine.runner import OmDetRunner
 from mmdet_omdet.apis.test import report_of, use_our_runner, write_report
-from mmdet_omdet.apis.work_dir import (
+from mmdet_omdet.datasets.catalog import resolve_sources
+from mmdet_omdet.datasets.data_use import DataUse
+from mmdet_omdet.datasets.opened import opened, sharing_parsed_data
+from mmdet_omdet.datasets.selection import read_source
+from mmdet_omdet.engine.processes import join_processes
+from mmdet_omdet.engine.runner import OmDetRunner
+from mmdet_omdet.engine.work_dir import (
     METRICS_FILE,
     PROGRESS_FILE,
     claimed,
     default_work_dir,
     model_file,
 )
-from mmdet_omdet.datasets.catalog import resolve_sources
-from mmdet_omdet.datasets.opened import opened, sharing_parsed_data
-from mmdet_omdet.datasets.selection import read_source
-from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
 from mmdet_omdet.models.checkpoint import Checkpoint
 from mmdet_omdet.progress import note
-from mmdet_omdet.weights.download import fetch
-from mmdet_omdet.weights.loading import load_checkpoint
+from mmdet_omdet.storage.download import fetch
+from mmdet_omdet.storage.loading import load_checkpoint
 
 PROMPT_LEARNING_RATE = 0.05
 
@@ -92,7 +92,7 @@ def train(config: str | Path, **options: Any) -> Run:
     broadcast_object_list(shared)
     work_dir = shared[0].expanduser()
     if given.data and not named:
-        for source in (Source(**entry) for entry in sources[0]):
+        for source in (DataUse(**entry) for entry in sources[0]):
             opened(source).keep_clear_of(work_dir, read_source(source), '--work-dir')
     if not cfg.get('separately'):
         return Run(work_dir, _train_one(cfg, work_dir, given.overwrite, given.started))

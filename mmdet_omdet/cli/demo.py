@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> None:
     from mmdet_omdet.apis.demo import RANKED_IMAGES, Demo
     from mmdet_omdet.apis.rank import rank
     from mmdet_omdet.apis.train import train
-    from mmdet_omdet.apis.work_dir import default_work_dir
+    from mmdet_omdet.engine.work_dir import default_work_dir
     from mmdet_omdet.ranking.output.table import format_ranking
 
     out = args.out or default_work_dir('demo', resume=False)

@@ -39,8 +39,8 @@ def keeps_shipped_parts(config: str | None, cfg_options: Sequence[str]) -> bool:
 
 def holds_omdet(checkpoint: str) -> bool:
     """Whether a checkpoint is of an OmDet, without reading its weights or importing mmdet."""
-    from mmdet_omdet.apis.work_dir import model_file
-    from mmdet_omdet.weights.loading import load_checkpoint
+    from mmdet_omdet.engine.work_dir import model_file
+    from mmdet_omdet.storage.loading import load_checkpoint
 
     content = load_checkpoint(model_file(checkpoint), mmap=True)
     try:

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
+from mmdet_omdet.datasets.data_use import DataUse
 from mmdet_omdet.datasets.opened import opened
-from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.shipped import SHIPPED
 
@@ -29,13 +29,13 @@ def resolve_sources(
     data_root: str = 'data',
     split: str = 'auto-train',
     **defaults: Any,
-) -> list[Source]:
+) -> list[DataUse]:
     """One source, with a name of its own, for each data set that ``sources`` stand for.
 
     Args:
-        sources: Paths, names from the table, or ``Source`` fields with a ``path`` or such a name.
+        sources: Paths, names from the table, or ``DataUse`` fields with a ``path`` or such a name.
         data_root: What the table's paths are relative to.
-        split, defaults: ``Source`` fields for all of them.
+        split, defaults: ``DataUse`` fields for all of them.
     """
     if not sources:
         raise UserError(f'This config names no data set. {OWN_DATA}')
@@ -45,9 +45,9 @@ def resolve_sources(
         for entry in sources
         for options in _expand(entry, data_root, role)
     ]
-    if unknown := {key for options in found for key in options} - {f.name for f in fields(Source)}:
+    if unknown := {key for options in found for key in options} - {f.name for f in fields(DataUse)}:
         raise UserError(f'A data set has no option {sorted(unknown)}; see docs/training.md.')
-    resolved = [Source(**options) for options in found]
+    resolved = [DataUse(**options) for options in found]
     _require_present(resolved)
     return _named(resolved)
 
@@ -81,7 +81,7 @@ def _rows(entry: str | dict, data_root: str, role: str) -> Iterator[dict[str, An
         yield options
 
 
-def _require_present(sources: list[Source]) -> None:
+def _require_present(sources: list[DataUse]) -> None:
     missing = [
         f'  {source.name}: {path}' if source.name else f'  {path}'
         for source in sources
@@ -95,7 +95,7 @@ def _require_present(sources: list[Source]) -> None:
         raise UserError(f'This data is missing:\n{listed}{advice if from_table else ""}')
 
 
-def _named(sources: list[Source]) -> list[Source]:
+def _named(sources: list[DataUse]) -> list[DataUse]:
     seen: Counter[str] = Counter()
     named = []
     for source in sources:

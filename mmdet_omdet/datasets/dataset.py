@@ -8,11 +8,11 @@ from mmdet.registry import DATASETS
 from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
+from mmdet_omdet.datasets.data_use import DataUse
 from mmdet_omdet.datasets.kept_images import keep_resized
 from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.packed_list import PackedList
 from mmdet_omdet.datasets.selection import read_source
-from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import listed
@@ -30,7 +30,7 @@ class OmDetDataset(BaseDataset):
         pipeline: Starts with ``LoadRecord``, for which mmdet's two loaders may stand.
         held_out: Images on which a model is measured, each with the name of its data set. Those
             of other data sets are left out here.
-        source: The fields of ``Source``.
+        source: The fields of ``DataUse``.
 
     Attributes:
         vocabulary: Each class name with its phrase. Empty for grounding data.
@@ -44,7 +44,7 @@ class OmDetDataset(BaseDataset):
         held_out: Mapping[str, str] | None = None,
         **source: Any,
     ) -> None:
-        self.source = Source(**source)
+        self.source = DataUse(**source)
         self.name = self.source.name or opened(self.source).name
         self._held_out = held_out or {}
         steps = [

@@ -6,13 +6,13 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-from mmdet_omdet.datasets.source import Source
+from mmdet_omdet.datasets.data_use import DataUse
 from mmdet_omdet.formats import DataSource, open_data
 
 _opener: ContextVar[Callable[..., DataSource]] = ContextVar('opener', default=open_data)
 
 
-def opened(source: Source) -> DataSource:
+def opened(source: DataUse) -> DataSource:
     """The data set of a source."""
     return _opener.get()(source.path, source.images)
 

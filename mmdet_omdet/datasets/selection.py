@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
+from mmdet_omdet.datasets.data_use import DataUse
 from mmdet_omdet.datasets.opened import opened
-from mmdet_omdet.datasets.source import Source
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
 
 
-def read_source(source: Source) -> Split:
+def read_source(source: DataUse) -> Split:
     """The source's split, with only the classes and images that it selects."""
     data = opened(source)
     if source.split == 'auto-train':

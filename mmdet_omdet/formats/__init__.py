@@ -1,10 +1,10 @@
 """One reader per annotation format, all giving the same plain records."""
 
-from mmdet_omdet.formats.discovery import open_data
-from mmdet_omdet.formats.images import list_images, load_image
+from mmdet_omdet.formats.discovery.data_source import DataSource
+from mmdet_omdet.formats.discovery.opening import open_data
+from mmdet_omdet.formats.discovery.targets import find_target
+from mmdet_omdet.formats.images.decoding import list_images, load_image
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
-from mmdet_omdet.formats.source import DataSource
-from mmdet_omdet.formats.targets import find_target
 
 __all__ = [
     'ANY_CLASS',

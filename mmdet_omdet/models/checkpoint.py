@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.text_encoder import text_encoder_of
-from mmdet_omdet.weights.loading import load_checkpoint
-from mmdet_omdet.weights.plain_config import check_plain_config, to_plain
+from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
 
 FORMAT = 1
 

@@ -19,7 +19,7 @@ from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.frozen_copy import FrozenCopy
 from mmdet_omdet.models.fused_blocks import fuse_blocks
 from mmdet_omdet.models.head import starting_point
-from mmdet_omdet.ops.fused_conv import use_winograd
+from mmdet_omdet.ops.fast.fused_conv import use_winograd
 from mmdet_omdet.ops.heap import reuse_freed_memory
 from mmdet_omdet.ops.precision import computing_in, fast_dtype
 

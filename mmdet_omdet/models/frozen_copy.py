@@ -12,9 +12,9 @@ from torch import Tensor, nn
 from mmdet_omdet.models import prediction
 from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.fused_blocks import fold_for_good
-from mmdet_omdet.ops.folded_norm import is_batch_norm
-from mmdet_omdet.ops.graph_replay import GraphReplay
-from mmdet_omdet.ops.packed_linear import pack_linear_layers
+from mmdet_omdet.ops.fast.folded_norm import is_batch_norm
+from mmdet_omdet.ops.fast.graph_replay import GraphReplay
+from mmdet_omdet.ops.fast.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.precision import computing_in
 
 REMEMBERED_QUESTIONS = 8

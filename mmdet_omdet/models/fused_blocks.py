@@ -10,8 +10,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmdet_omdet.ops.folded_norm import folded, is_batch_norm
-from mmdet_omdet.ops.fused_conv import (
+from mmdet_omdet.ops.fast.folded_norm import folded, is_batch_norm
+from mmdet_omdet.ops.fast.fused_conv import (
     HAS_FUSED_KERNELS,
     DifferentiableFusedConv,
     Geometry,

@@ -9,8 +9,8 @@ from torch import nn
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.checkpoint import FORMAT, require_format
 from mmdet_omdet.models.text_encoder import text_encoder_of
-from mmdet_omdet.weights.atomic import atomic_path
-from mmdet_omdet.weights.loading import load_checkpoint
+from mmdet_omdet.storage.atomic import atomic_path
+from mmdet_omdet.storage.loading import load_checkpoint
 
 
 def save_prompt(model: nn.Module, path: Path) -> None:

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import progress
-from mmdet_omdet.weights.tensor_memo import remembered_output
+from mmdet_omdet.storage.tensor_memo import remembered_output
 
 BATCH = 256
 CACHED_PHRASES = 50_000

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdet_omdet.ops.fused_conv import HAS_FUSED_KERNELS
+from mmdet_omdet.ops.fast.fused_conv import HAS_FUSED_KERNELS
 from mmdet_omdet.ops.precision import cpu_has_bfloat16
 
 FEWEST_OUTPUTS = 2**14

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.division import has_objects
+from mmdet_omdet.formats.discovery.division import has_objects
 from mmdet_omdet.formats.records import Record, Split
 from mmdet_omdet.progress import progress
 from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.scores.objects import Objects
 from mmdet_omdet.ranking.store import cache_key, features_path, points_path
-from mmdet_omdet.weights.digest import read_digest
-from mmdet_omdet.weights.file_memo import remembered
+from mmdet_omdet.storage.digest import read_digest
+from mmdet_omdet.storage.file_memo import remembered
 
 SHARD_IMAGES = 16
 # A shard of their own. They choose the channels that the head score keeps of all other images.

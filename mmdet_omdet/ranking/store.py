@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from mmdet_omdet.ranking.scores.laterals import Blocks
+from mmdet_omdet.storage.atomic import atomic_path, write_text
+from mmdet_omdet.storage.cache import cache_dir
 from mmdet_omdet.version import __version__
-from mmdet_omdet.weights.atomic import atomic_path, write_text
-from mmdet_omdet.weights.cache import cache_dir
 
 
 def store_dir() -> Path:

@@ -6,13 +6,13 @@ import torch
 from support import runs
 from support.tiny_zoo import tiny_model, write_target, write_zoo
 
-from mmdet_omdet.apis.engine.loop import ScheduleLoop
 from mmdet_omdet.apis.finetune import finetune
 from mmdet_omdet.apis.rank import rank
+from mmdet_omdet.engine.loop import ScheduleLoop
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.ranking.finetuning.map_memo import MEMO
-from mmdet_omdet.ranking.finetuning.pyramid import PretrainedPyramid
-from mmdet_omdet.ranking.finetuning.runs import RunFolder
+from mmdet_omdet.finetuning.runs import RunFolder
+from mmdet_omdet.models.map_memo import MEMO
+from mmdet_omdet.models.pretrained_pyramid import PretrainedPyramid
 
 QUICK = dict(steps=2, batch_size=2, image_size=64)
 FORMULA = '=1+1'

@@ -18,16 +18,17 @@ from support.tiny_zoo import edit_labels, tiny_model, tiny_weights, write_target
 
 from mmdet_omdet.cli.main import main
 from mmdet_omdet.formats import load_image, open_data
-from mmdet_omdet.ranking import features, iou_logme, logme, u_logme
-from mmdet_omdet.ranking.extraction.joint import describe_jointly
-from mmdet_omdet.ranking.extraction.loading import load_extractor
-from mmdet_omdet.ranking.grids import NarrowGrids, grid_directions
+from mmdet_omdet.ranking import iou_logme, logme, u_logme
+from mmdet_omdet.ranking.features import computing as features
+from mmdet_omdet.ranking.features.grids import NarrowGrids, grid_directions
+from mmdet_omdet.ranking.features.joint import describe_jointly
+from mmdet_omdet.ranking.features.loading import load_extractor
 from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.ranking.scores.head import head_score
 from mmdet_omdet.ranking.scores.laterals import balanced, merge_maps
-from mmdet_omdet.ranking.zoo import read_zoo
+from mmdet_omdet.zoo.entries import read_zoo
 
 TOOL = Path(__file__).parents[2] / 'tools' / 'rank_zoo.py'
 ALWAYS = {'head_score', 'logme', 'u_logme', 'iou_logme', 'det_logme'}
@@ -210,7 +211,7 @@ def test_only_new_content_is_extracted(project):
 
 
 def test_changed_labels_pixels_and_weights_never_give_stale_scores(project, monkeypatch):
-    monkeypatch.setattr('mmdet_omdet.weights.file_memo.SETTLED_SECONDS', -1)
+    monkeypatch.setattr('mmdet_omdet.storage.file_memo.SETTLED_SECONDS', -1)
     project.entries.pop()
     picture = project.data / 'train' / 'train0.png'
     weights = tiny_weights('faster') | {'neck.lateral_convs.0.conv.bias': torch.ones(8)}

@@ -8,7 +8,7 @@ from support.tiny_omdet import LEARNED, batch, predict, sample, tiny_model
 
 from mmdet_omdet.models import detector
 from mmdet_omdet.models.frozen_copy import FrozenCopy
-from mmdet_omdet.ops.graph_replay import CALLS_BEFORE_CAPTURE
+from mmdet_omdet.ops.fast.graph_replay import CALLS_BEFORE_CAPTURE
 
 DEVICES = [
     'cpu',

@@ -6,7 +6,7 @@ from mmdet.models.backbones import ResNet
 
 from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.fused_blocks import fold_for_good, fuse_blocks
-from mmdet_omdet.ops import winograd
+from mmdet_omdet.ops.fast import winograd
 
 DEVICES = [
     'cpu',

@@ -2,7 +2,7 @@ import pytest
 from support.rankings import make_ranking
 
 from mmdet_omdet.ranking.evaluation import evaluate
-from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.zoo.entries import ZooEntry
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import torch
 from torch.nn import functional
 
-from mmdet_omdet.ranking.extraction.joint import describe_jointly
+from mmdet_omdet.ranking.features.joint import describe_jointly
 
 # Two in each image of the ``scene`` fixture; the second of the first is in its very corner.
 POINTS = torch.tensor([[[70.3, 41.0], [150, 0]], [[21.5, 33.2], [96, 8]]])

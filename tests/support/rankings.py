@@ -1,11 +1,11 @@
-"""Rankings of made-up assessments, for testing what comes after the scores."""
+"""Rankings of made-up scores, for testing what comes after the scores."""
 
 import numpy as np
 
-from mmdet_omdet.ranking.assessment import Assessment, Cost
+from mmdet_omdet.ranking.model_scores import Cost, ModelScores
+from mmdet_omdet.ranking.ordering import ABLATIONS, order_models
 from mmdet_omdet.ranking.result import TargetSummary
-from mmdet_omdet.ranking.standings import ABLATIONS, standings
-from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.zoo.entries import ZooEntry
 
 
 def make_ranking(
@@ -19,7 +19,7 @@ def make_ranking(
     head_of=float,
 ):
     """Each score of a model, given by name or ``ZooEntry``, is its quality in 0..1."""
-    assessed = []
+    scored = []
     for index, (entry, quality) in enumerate(qualities.items()):
         names = ('logme', 'u_logme', 'iou_logme')
         errors = np.random.default_rng(round(quality * 1e6)).normal(0, noise, images)
@@ -30,9 +30,9 @@ def make_ranking(
             subsamples['head_score'] = (head_of(quality) + errors).tolist()
         cost = Cost(8, 10**6 * (index + 1), 10.0 * (index + 1))
         entry = ZooEntry(entry) if isinstance(entry, str) else entry
-        assessed.append((entry, Assessment(cost, scores, subsamples)))
+        scored.append((entry, ModelScores(cost, scores, subsamples)))
     sizes = {'0 to 8': 50}
     summary = TargetSummary(
         target, 'COCO', 'train', images, 99, 50, '64x64', (64, 64), {target: 50}, sizes, [target]
     )
-    return standings(assessed, list(skipped), summary, mu, order_by)
+    return order_models(scored, list(skipped), summary, mu, order_by)

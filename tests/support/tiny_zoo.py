@@ -10,7 +10,7 @@ from PIL import Image
 from support.detectors import made_up_weights
 from support.layouts import write_file, write_image
 
-from mmdet_omdet.ranking.zoo import ZooEntry
+from mmdet_omdet.zoo.entries import ZooEntry
 
 _THIN = (
     'model.backbone.depth=18',

@@ -8,7 +8,7 @@ from pathlib import Path
 from mmdet_omdet.ranking.csv_text import csv_text
 from mmdet_omdet.ranking.output.report import render_report
 from mmdet_omdet.ranking.result import ORDERS, Ranking
-from mmdet_omdet.weights.atomic import atomic_path
+from mmdet_omdet.storage.atomic import atomic_path
 
 
 def write_ranking(ranking: Ranking, folder: Path) -> None:

@@ -1,0 +1,177 @@
+"""The training loop that runs for a number of epochs, steps or minutes, and can be resumed."""
+
+import itertools
+import time
+from typing import Any
+
+import torch
+from mmdet.registry import LOOPS
+from mmengine.dist import broadcast_object_list, get_world_size, is_main_process
+from mmengine.runner import EpochBasedTrainLoop
+from torch.utils.data import DataLoader
+
+from mmdet_omdet.engine.schedule import Schedule
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.loss import require_finite
+from mmdet_omdet.progress import progress
+
+ENDLESS = 10**6
+TEST_COST = 0.4  # of testing an image, relative to training on one
+WRAP_UP_SECONDS = 3
+
+
+@LOOPS.register_module()
+class ScheduleLoop(EpochBasedTrainLoop):
+    """Trains, saves, and validates at the end. It belongs to ``OmDetRunner``.
+
+    Args:
+        max_epochs, max_iters, minutes: The length of the run; the last one given decides.
+            ``minutes`` includes starting up and the final validation.
+        schedule: Arguments of ``Schedule``, which applies unless the config has a param_scheduler.
+        val_interval: Also validate every so many epochs, unless ``minutes`` is given.
+        save_minutes: How much training a killed run may lose.
+        validate_first: Also measure the model before it is trained.
+
+    Attributes:
+        done: The fraction of the run that is over.
+    """
+
+    def __init__(
+        self,
+        runner: Any,
+        dataloader: DataLoader | dict,
+        max_epochs: int = 1,
+        max_iters: int | None = None,
+        minutes: float | None = None,
+        schedule: dict | None = None,
+        val_interval: int = ENDLESS,
+        save_minutes: float = 5,
+        validate_first: bool = False,
+    ) -> None:
+        endless = max_iters is not None or minutes is not None
+        super().__init__(runner, dataloader, ENDLESS if endless else max_epochs)
+        if len(self.dataloader) == 0:
+            raise UserError('There are fewer images than one batch needs; lower --batch-size.')
+        if max_iters is not None and minutes is None:
+            self._max_iters = max_iters
+        self.minutes = minutes
+        self.schedule = Schedule(**(schedule or {}))
+        self.val_interval = ENDLESS if endless else val_interval
+        self.save_minutes = save_minutes
+        self.validate_first = validate_first
+        self.done = 0.0
+        self.batches_done = 0
+        self.first_metrics: dict[str, Any] = {}
+        self.metrics: dict[str, Any] = {}
+
+    def state_dict(self) -> dict[str, Any]:
+        """Where the run stands."""
+        names = ('_epoch', '_iter', 'done', 'batches_done', 'first_metrics')
+        return {name: getattr(self, name) for name in names}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Continue from there, also if the run has been given another length."""
+        for name in self.state_dict():
+            setattr(self, name, state[name])
+        if self.minutes is None:
+            self.done = self._iter / self._max_iters
+
+    def run(self) -> Any:
+        """Train to the end."""
+        runner = self.runner
+        runner.call_hook('before_train')
+        if self.validate_first and self._iter == 0:
+            self.first_metrics = runner.val_loop.run()
+        self._began = self._saved = time.monotonic()
+        self._began_at = self.done, self._iter
+        self._bar = progress(
+            None,
+            'Training',
+            total=1.0,
+            initial=min(self.done, 1.0),
+            disable=not is_main_process(),
+            bar_format='{l_bar}{bar}| {elapsed}<{remaining}{postfix}',
+        )
+        with self._bar:
+            while self.done < 1 and not self.stop_training:
+                self.run_epoch()
+                if runner.val_loop and self.done < 1 and self._epoch % self.val_interval == 0:
+                    runner.val_loop.run()
+        runner.save_progress()
+        runner.save_model()
+        if runner.val_loop:
+            self.metrics = runner.val_loop.run()
+        runner.call_hook('after_train')
+        return runner.model
+
+    def run_epoch(self) -> None:
+        """Train on what is left of the current epoch."""
+        runner = self.runner
+        runner.call_hook('before_train_epoch')
+        runner.model.train()
+        for part in runner.frozen_parts:
+            part.eval()
+        for batch in self._remaining_batches():
+            self.run_iter(self.batches_done, batch)
+            self.batches_done += 1
+            self._advance()
+            if self.done >= 1:
+                return
+            due = time.monotonic() - self._saved >= 60 * self.save_minutes
+            if due and runner.optim_wrapper.should_update():
+                runner.save_progress()
+                self._saved = time.monotonic()
+        runner.call_hook('after_train_epoch')
+        self._epoch += 1
+        self.batches_done = 0
+
+    def run_iter(self, idx: int, data_batch: dict) -> None:
+        """One step, at the learning rate that is due."""
+        runner = self.runner
+        if not runner.param_schedulers:
+            factor = self.schedule.factor(self.done)
+            for group in runner.optim_wrapper.param_groups:
+                group['lr'] = group.setdefault('initial_lr', group['lr']) * factor
+        runner.call_hook('before_train_iter', batch_idx=idx, data_batch=data_batch)
+        outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
+        require_finite(outputs['loss'], data_batch['data_samples'])
+        runner.call_hook('after_train_iter', batch_idx=idx, data_batch=data_batch, outputs=outputs)
+        self._iter += 1
+        self._bar.set_postfix_str(f'step {self._iter}, loss {outputs["loss"].item():.2f}', False)
+
+    def _remaining_batches(self) -> DataLoader:
+        loader, runner = self.dataloader, self.runner
+        # mmengine gives a worker the same seed whenever it starts, which would repeat its tasks.
+        loader.worker_init_fn = None
+        seed = hash((runner.seed, runner.rank, self._iter))
+        loader.generator = torch.Generator().manual_seed(seed)
+        if self.batches_done == 0:
+            return loader
+        return DataLoader(
+            loader.dataset,
+            batch_sampler=itertools.islice(loader.batch_sampler, self.batches_done, None),
+            num_workers=loader.num_workers,
+            collate_fn=loader.collate_fn,
+            generator=loader.generator,
+        )
+
+    def _advance(self) -> None:
+        if self.minutes is None:
+            self.done = self._iter / self._max_iters
+        else:
+            shared = [max(self.done, self._done_by_clock(self.minutes))]
+            broadcast_object_list(
+                shared
+            )  # All ranks must take the same step size, and stop together.
+            self.done = shared[0]
+        self._bar.update(min(self.done, 1.0) - self._bar.n)
+
+    def _done_by_clock(self, minutes: float) -> float:
+        runner, (first_done, first_iter) = self.runner, self._began_at
+        elapsed = time.monotonic() - self._began
+        batch_size = self.dataloader.batch_sampler.batch_size * get_world_size()
+        per_image = elapsed / ((self._iter - first_iter) * batch_size)
+        held_out = len(runner.val_dataloader.dataset) if runner.val_loop else 0
+        overhead = self._began - runner.started + TEST_COST * per_image * held_out + WRAP_UP_SECONDS
+        # However slow the start and the validation are, training keeps half of the time.
+        return first_done + elapsed / max(60 * minutes - overhead, 30 * minutes)

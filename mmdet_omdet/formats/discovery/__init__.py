@@ -1,0 +1,1 @@
+"""From a path to a data set with splits for training and evaluation."""

@@ -1,0 +1,1 @@
+"""Rewrites that give the results of plain modules sooner."""

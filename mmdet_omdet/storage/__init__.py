@@ -1,0 +1,1 @@
+"""Safe loading, atomic saving, downloads and the disk cache."""

@@ -1,1 +1,0 @@
-"""Safe loading, atomic saving and downloads."""

@@ -1,0 +1,44 @@
+"""What every source of models is turned into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+
+from mmdet_omdet.zoo.normalisation import Normalisation
+
+
+@dataclass
+class Network:
+    """A plain float32 model in evaluation mode, with its weights.
+
+    Attributes:
+        backbone: From normalised images to a sequence of (B, C, H, W) maps, finest first.
+        neck: From these maps to the pyramid.
+        is_pyramid: Whether a head reads the last maps, or they are the stages of a classifier.
+        strides: Those of the last maps, where their sizes would not tell.
+    """
+
+    backbone: nn.Module
+    neck: nn.Module | None
+    normalisation: Normalisation
+    is_pyramid: bool
+    strides: Sequence[int] | None = None
+
+    def __call__(self, pixels: Tensor) -> list[Tensor]:
+        maps = as_maps(self.backbone(pixels))
+        return maps if self.neck is None else as_maps(self.neck(maps))
+
+    @property
+    def parts(self) -> nn.ModuleList:
+        """Backbone and neck as one module, for walking over their layers."""
+        return nn.ModuleList(part for part in (self.backbone, self.neck) if part is not None)
+
+
+def is_one_of(module: object, package: str, *names: str) -> bool:
+    """Whether ``module`` is of one of these very classes, without importing their slow package."""
+    return type(module).__name__ in names and type(module).__module__.startswith(f'{package}.')
+
+
+def as_maps(output: Tensor | Sequence[Tensor]) -> list[Tensor]:
+    return [output] if isinstance(output, Tensor) else list(output)
