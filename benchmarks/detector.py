@@ -42,8 +42,8 @@ def mmdet_step(
     from mmengine.structures import InstanceData
 
     from mmdet_omdet.apis.configs import load_config
-    from mmdet_omdet.models.checkpoint import without_downloads
-    from mmdet_omdet.models.text_encoder import text_encoder_of
+    from mmdet_omdet.models.interface import detector_of
+    from mmdet_omdet.zoo.checkpoint import without_downloads
 
     init_default_scope('mmdet')
     if name == SPARSE_RCNN:
@@ -59,7 +59,8 @@ def mmdet_step(
         if 'fc_reg' in key:
             parameter.data.normal_(std=0.002)
     names = [f'label {number}' for number in range(labels)]
-    if encoder := text_encoder_of(model):
+    if (detector := detector_of(model)).reads_names:
+        encoder = detector.text_encoder
         encoder.store(names, torch.randn(labels, 512))
 
     count, *size = shape

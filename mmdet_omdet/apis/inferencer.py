@@ -26,7 +26,6 @@ from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import list_images, load_image
 from mmdet_omdet.models.caption_phrases import caption_phrases
-from mmdet_omdet.models.text_encoder import text_encoder_of
 from mmdet_omdet.progress import progress
 
 ImageInput = str | Path | np.ndarray
@@ -79,16 +78,15 @@ class OmDetInferencer:
         show_progress: bool = True,
         shortlist: bool = True,
     ) -> None:
-        model, stored = load_for_inference(checkpoint, prompt)
+        self.detector, _ = load_for_inference(checkpoint, prompt)
         self.device = torch.device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
-        self.model: Any = model.to(self.device)
+        self.model: Any = self.detector.model.to(self.device)
         self.show_progress = show_progress
-        self._encoder = text_encoder_of(model)
-        if self._encoder and not shortlist:
+        if self.detector.reads_names and not shortlist:
             head: Any = self.model.roi_head
             head.shortlist = False
-        self.labels = tuple(self._encoder.labels) if self._encoder else stored.classes
-        steps = [step for step in stored.pipeline if step['type'] not in LOADING_STEPS]
+        self.labels = self.detector.labels
+        steps = [step for step in self.detector.pipeline if step['type'] not in LOADING_STEPS]
         if size:
             set_size(steps, size)
         with DefaultScope.overwrite_default_scope('mmdet'):
@@ -136,10 +134,8 @@ class OmDetInferencer:
     @torch.no_grad()
     def label_features(self, labels: Sequence[str] | None = None) -> np.ndarray:
         """(n, width): the input ``label_features`` of an exported graph."""
-        if self._encoder is None:
-            raise UserError('This detector has fixed classes, and so no label features.')
-        phrases = [self._encoder.labels.get(name, name) for name in self._checked(labels, None)]
-        return self._encoder.features(phrases).cpu().numpy()
+        encoder = self.detector.text_encoder
+        return encoder.features(encoder.phrases_for(self._checked(labels, None))).cpu().numpy()
 
     def requests(
         self,
@@ -174,22 +170,20 @@ class OmDetInferencer:
         ) as bar:
             while batch := list(itertools.islice(prepared, batch_size)):
                 usable = [packed for _, packed in batch if packed]
-                with torch.no_grad():
-                    samples = iter(self.model.test_step(pseudo_collate(usable)) if usable else ())
+                samples = iter(self.detector.predict(pseudo_collate(usable)) if usable else ())
                 for result, packed in batch:
-                    yield replace(result, sample=self._named(next(samples))) if packed else result
+                    yield replace(result, sample=next(samples)) if packed else result
                 bar.update(len(batch))
 
     def _checked(self, labels: Sequence[str] | None, caption: str | None) -> tuple[str, ...]:
-        is_fixed = self._encoder is None or self._encoder.tower.name is None
-        if caption is not None and (is_fixed or not caption.strip()):
+        if caption is not None and not (self.detector.takes_new_words and caption.strip()):
             raise UserError('A caption needs some text, and an OmDet model.')
         if labels is None:
             labels = self.labels if caption is None else caption_phrases(caption)
         names = (labels,) if isinstance(labels, str) else tuple(labels)
         if not names or not all(isinstance(name, str) and name.strip() for name in names):
             raise UserError('Give at least one label, and no empty one; or give a caption.')
-        if is_fixed and (unknown := sorted(set(names) - set(self.labels))):
+        if unknown := self.detector.lacks(names):
             raise UserError(f'This detector has fixed classes, {self.labels}, without {unknown}.')
         return names
 
@@ -208,16 +202,6 @@ class OmDetInferencer:
             caption=request.caption, img_path=str(source) if pixels is not source else ''
         )
         return Result(source, pixels, DetDataSample()), self.pipeline(results)
-
-    def _named(self, sample: DetDataSample) -> DetDataSample:
-        """Number a fixed-class detector's results by the requested labels, as OmDet's are."""
-        if self._encoder is None:
-            found, wanted = sample.pred_instances, sample.text
-            positions = [wanted.index(name) if name in wanted else -1 for name in self.labels]
-            found.label_names = [self.labels[label] for label in found.labels.tolist()]
-            found.labels = found.labels.new_tensor(positions)[found.labels]
-            sample.pred_instances = found[found.labels >= 0]
-        return sample
 
 
 def _as_bgr(pixels: Any) -> np.ndarray:

@@ -9,8 +9,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from mmdet_omdet.engine.work_dir import model_file
-from mmdet_omdet.models.checkpoint import Checkpoint
+from mmdet_omdet.models.interface import Detector, detector_of
 from mmdet_omdet.models.prompt_file import load_prompt
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 
 
 class _WithoutRandomStart(TorchFunctionMode):
@@ -29,14 +30,16 @@ class _WithoutRandomStart(TorchFunctionMode):
 
 def load_for_inference(
     path: str | Path, prompt: str | Path | None = None, changes: Mapping[str, Any] | None = None
-) -> tuple[nn.Module, Checkpoint]:
+) -> tuple[Detector, Checkpoint]:
     """The model on the CPU, and its checkpoint. ``changes`` are dotted keys under 'model'."""
     stored = Checkpoint.read(model_file(path))
     config = Config(dict(model=stored.model))
     config.merge_from_dict(dict(changes or {}))
     stored.model = config.model.to_dict()
     with _WithoutRandomStart():
-        model = stored.build()
+        detector = detector_of(
+            stored.build().requires_grad_(False), stored.classes, stored.pipeline
+        )
     if prompt is not None:
-        load_prompt(model, prompt)
-    return model.requires_grad_(False), stored
+        load_prompt(detector, prompt)
+    return detector, stored

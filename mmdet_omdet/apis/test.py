@@ -23,7 +23,6 @@ from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.engine.processes import join_processes
 from mmdet_omdet.engine.runner import OmDetRunner
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.text_encoder import text_encoder_of
 from mmdet_omdet.storage.atomic import write_text
 
 
@@ -48,26 +47,26 @@ def test(
     if out is not None and Path(out).is_dir():
         raise UserError(f'--out takes the name of a JSON file, and {out} is a folder.')
     with misspelt_keys():
-        model, stored = load_for_inference(checkpoint, prompt, cfg_options)
-    cfg = _config_for(stored.pipeline) if config is None else load_config(config)
+        detector, stored = load_for_inference(checkpoint, prompt, cfg_options)
+    cfg = _config_for(detector.pipeline) if config is None else load_config(config)
     cfg.merge_from_dict(dict(cfg_options or {}))
     join_processes(cfg, launcher)
     use_our_runner(cfg)
     if data:
         use_sources(cfg, test=source_entries(data, (), images))
     for dataset in mixtures(cfg):
-        dataset.pipeline = stored.pipeline
+        dataset.pipeline = detector.pipeline
         changes = dict(split=split, data_root=data_root, phrases=phrases)
         dataset.update({key: value for key, value in changes.items() if value})
         if size:
             set_size(dataset.pipeline, size)
-    if text_encoder_of(model) is None and cfg.test_evaluator.get('type') == 'OmDetMetric':
-        cfg.test_evaluator.classes = stored.classes
+    if not detector.reads_names and cfg.test_evaluator.get('type') == 'OmDetMetric':
+        cfg.test_evaluator.classes = detector.labels
 
     keys = ('test_dataloader', 'test_evaluator', 'test_cfg', 'launcher', 'default_hooks')
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         runner = OmDetRunner(
-            model,
+            detector.model,
             scratch,
             custom_hooks=[dict(type='OmDetHook'), dict(type='ProgressHook')],
             default_scope='mmdet',

@@ -36,10 +36,10 @@ from mmdet_omdet.engine.work_dir import (
 )
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
-from mmdet_omdet.models.checkpoint import Checkpoint
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 
 PROMPT_LEARNING_RATE = 0.05
 

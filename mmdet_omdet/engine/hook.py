@@ -7,28 +7,22 @@ from typing import Any
 from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
 from mmengine.hooks import Hook
-from mmengine.model import is_model_wrapper
 from mmengine.runner import IterBasedTrainLoop, Runner
-from torch import nn
 
 from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
 from mmdet_omdet.datasets.stock import attach_names, parts_of
-from mmdet_omdet.models.checkpoint import describe
-from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.models.interface import detector_of
 from mmdet_omdet.models.warm_start import fitting_weights
 from mmdet_omdet.progress import note
-
-
-def bare_model(runner: Runner) -> nn.Module:
-    """The runner's model without its DDP wrapper."""
-    return runner.model.module if is_model_wrapper(runner.model) else runner.model
+from mmdet_omdet.storage.plain_config import to_plain
+from mmdet_omdet.zoo.checkpoint import describe
 
 
 def adopt_training_labels(runner: Runner) -> None:
     """Make the training data's class names the model's own labels."""
-    if (encoder := text_encoder_of(bare_model(runner))) is not None:
-        encoder.adopt(attach_names(runner.train_dataloader.dataset))
+    if (detector := detector_of(runner.model)).reads_names:
+        detector.text_encoder.adopt(attach_names(runner.train_dataloader.dataset))
 
 
 @HOOKS.register_module()
@@ -55,26 +49,29 @@ class OmDetHook(Hook):
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Keep the weights that fit, and say which those are unless all do."""
-        model = bare_model(runner)
+        detector = detector_of(runner.model)
+        model = detector.model
         weights = checkpoint.get('state_dict', checkpoint)
         taken, report = fitting_weights(model, weights)
         if is_main_process() and not len(taken) == len(weights) == len(model.state_dict()):
             note(f'Tensors from the checkpoint:\n{report}')
-        if text_encoder_of(model) is not None:  # mmdet's modules convert their own old names.
+        if detector.reads_names:  # mmdet's modules convert their own old names.
             checkpoint['state_dict'] = taken
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Add the config as plain data, and the class names in the order of the outputs."""
-        model = bare_model(runner)
+        detector = detector_of(runner.model)
         loops = dict(train=runner.train_loop, val=runner.val_loop)
         data = {role: _sources_of(loop.dataloader.dataset) for role, loop in loops.items() if loop}
         meta = checkpoint['meta']
-        meta['omdet'] = describe(runner.cfg, model, data)
-        if (encoder := text_encoder_of(model)) is not None:
-            meta['dataset_meta'] = dict(classes=tuple(encoder.labels), palette='random')
+        meta['omdet'] = describe(
+            runner.cfg, detector.stored_config(to_plain(runner.cfg.model)), data
+        )
+        if detector.reads_names:
+            meta['dataset_meta'] = dict(classes=detector.labels, palette='random')
 
     def _name_classes(self, runner: Runner, dataset: Any) -> None:
-        if text_encoder_of(bare_model(runner)) is not None:
+        if detector_of(runner.model).reads_names:
             classes = tuple(attach_names(dataset)[0])
             meta = runner.visualizer.dataset_meta or {}
             runner.visualizer.dataset_meta = meta | dict(classes=classes)

@@ -12,7 +12,6 @@ from torch.utils.data import DataLoader
 
 from mmdet_omdet.engine.schedule import Schedule
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.loss import require_finite
 from mmdet_omdet.progress import progress
 
 ENDLESS = 10**6
@@ -133,8 +132,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
             for group in runner.optim_wrapper.param_groups:
                 group['lr'] = group.setdefault('initial_lr', group['lr']) * factor
         runner.call_hook('before_train_iter', batch_idx=idx, data_batch=data_batch)
-        outputs = runner.model.train_step(data_batch, optim_wrapper=runner.optim_wrapper)
-        require_finite(outputs['loss'], data_batch['data_samples'])
+        outputs = runner.detector.learn(data_batch, runner.optim_wrapper)
         runner.call_hook('after_train_iter', batch_idx=idx, data_batch=data_batch, outputs=outputs)
         self._iter += 1
         self._bar.set_postfix_str(f'step {self._iter}, loss {outputs["loss"].item():.2f}', False)

@@ -42,9 +42,8 @@ class MuonAdamW(torch.optim.AdamW):
     def step(self) -> None:  # type: ignore[override]
         """Update the matrices, and leave all that still has a gradient to AdamW."""
         by_rows = defaultdict(list)
-        # A group that was loaded from a run under plain AdamW has no such key.
         for group in self.param_groups:
-            for weight in group['params'] if group.get('orthogonal') else ():
+            for weight in group['params'] if group['orthogonal'] else ():
                 if weight.grad is not None and (rows := len(_wide(weight))) >= FEWEST_ROWS:
                     by_rows[rows].append((weight, group))
         for alike in by_rows.values():

@@ -25,9 +25,10 @@ from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.datasets.parcel import collate_parcel
 from mmdet_omdet.datasets.stock import parts_of
 from mmdet_omdet.engine.config_text import QuickTextConfig
-from mmdet_omdet.engine.hook import adopt_training_labels, bare_model
+from mmdet_omdet.engine.hook import adopt_training_labels
 from mmdet_omdet.engine.work_dir import MODEL_FILE, PROGRESS_FILE, PROMPT_FILE, protect_earlier_run
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.interface import Detector, detector_of
 from mmdet_omdet.models.prompt_file import save_prompt
 from mmdet_omdet.models.tuning import restrict
 from mmdet_omdet.storage.atomic import atomic_path
@@ -59,6 +60,11 @@ class OmDetRunner(Runner):
         """Build a runner from a config."""
         filename = getattr(cfg, 'filename', None)
         return super().from_cfg(QuickTextConfig(dict(cfg), filename=filename))
+
+    @property
+    def detector(self) -> Detector:
+        """The model, as the commands see it."""
+        return detector_of(self.model)
 
     def setup_env(self, env_cfg: dict) -> None:
         """As in mmengine, without its warnings about choices that it makes itself."""
@@ -116,7 +122,7 @@ class OmDetRunner(Runner):
         if not resuming and self.rank == 0:
             progress.unlink(missing_ok=True)  # --resume must not continue the run that is replaced.
         adopt_training_labels(self)
-        self.frozen_parts = restrict(self.model, self.cfg.get('tune', 'full'))
+        self.frozen_parts = restrict(self.detector, self.cfg.get('tune', 'full'))
         if total := self.cfg.get('total_batch_size'):
             at_once = loader.batch_sampler.batch_size * get_world_size()
             self.optim_wrapper['accumulative_counts'] = max(round(total / at_once), 1)
@@ -163,29 +169,18 @@ class OmDetRunner(Runner):
             )
         self.train_loop.load_state_dict(state['loop'])
         rates = [group['lr'] for group in self.optim_wrapper.param_groups]
-        self.optim_wrapper.load_state_dict(self._regrouped(state['optimizer']))
+        self.optim_wrapper.load_state_dict(state['optimizer'])
         if not self.param_schedulers:  # A diverged run is resumed with a lower rate.
             for group, rate in zip(self.optim_wrapper.param_groups, rates, strict=True):
                 group['initial_lr'] = rate
         for scheduler, saved in zip(self.param_schedulers or (), state['schedulers'], strict=False):
             scheduler.load_state_dict(saved)
 
-    def _regrouped(self, saved: dict[str, Any]) -> dict[str, Any]:
-        """Moments saved as one group of all parameters, as omdet_nano's were before 0.3."""
-        groups = self.optim_wrapper.optimizer.param_groups
-        sizes = [len(group['params']) for group in saved['param_groups']]
-        if len(sizes) > 1 or sizes == [len(group['params']) for group in groups]:
-            return saved
-        moments = {p: saved['state'].get(i) for i, p in enumerate(self.model.parameters())}
-        in_order = (moments[parameter] for group in groups for parameter in group['params'])
-        state = {index: own for index, own in enumerate(in_order) if own}
-        return self.optim_wrapper.state_dict() | dict(state=state)
-
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Load the weights of a path or URL, on every torch without running code from it."""
         checkpoint = load_checkpoint(fetch(filename))
         self.call_hook('after_load_checkpoint', checkpoint=checkpoint)
-        return _load_checkpoint_to_model(bare_model(self), checkpoint, logger=self.logger)
+        return _load_checkpoint_to_model(self.detector.model, checkpoint, logger=self.logger)
 
     @master_only
     def save_progress(self) -> None:
@@ -204,12 +199,12 @@ class OmDetRunner(Runner):
         self._save(MODEL_FILE)
         prompt = Path(self.work_dir, PROMPT_FILE)
         if self.cfg.get('tune') == 'prompt':
-            save_prompt(bare_model(self), prompt)
+            save_prompt(self.detector, prompt)
         else:
             prompt.unlink(missing_ok=True)
 
     def _save(self, name: str, **extra: Any) -> None:
-        weights = weights_to_cpu(bare_model(self).state_dict())
+        weights = weights_to_cpu(self.detector.model.state_dict())
         if not all(tensor.isfinite().all() for tensor in weights.values()):
             raise UserError(
                 f'The weights stopped being finite at step {self.iter}. Lower the learning rate '

@@ -11,6 +11,7 @@ from mmengine.evaluator import BaseMetric
 from mmdet_omdet.evaluation.average_precision import average_precision
 from mmdet_omdet.evaluation.recall import grounding_recall
 from mmdet_omdet.evaluation.results import ImageResult
+from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.formats.records import ANY_CLASS
 
 
@@ -47,7 +48,8 @@ class OmDetMetric(BaseMetric):
             if record.caption is not None:
                 labels = np.unique(record.labels[record.labels != ANY_CLASS])[labels]
             elif self.classes is not None:
-                ids = {name: index for index, name in enumerate(sample['text'])}
+                own = match_names(sample['text'], self.classes)
+                ids = {own.get(name): index for index, name in enumerate(sample['text'])}
                 labels = np.array([ids.get(name, -1) for name in self.classes])[labels]
             keep = labels >= 0
             result = ImageResult(record, boxes[keep], scores[keep], labels[keep])

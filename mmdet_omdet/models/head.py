@@ -183,13 +183,13 @@ class OmDetHead(nn.Module):
 
     def request(self, sample: DetDataSample) -> Wording:
         """What a sample asks for."""
-        names = sample.text if 'text' in sample else self.text_encoder.labels
+        names = sample.text if 'text' in sample else list(self.text_encoder.labels)
         if isinstance(names, str):  # mmdet's own way to write a list: 'cat . dog .'
             names = [name.strip() for name in names.removesuffix(' .').split(' . ')]
         if not names:
             raise UserError('There is nothing to find: this model needs labels or a caption.')
-        spoken = self.text_encoder.labels | sample.get('phrases', {})
-        return Wording(tuple(names), tuple(map(spoken.get, names, names)), sample.get('caption'))
+        phrases = map(sample.get('phrases', {}).get, names, self.text_encoder.phrases_for(names))
+        return Wording(tuple(names), tuple(phrases), sample.get('caption'))
 
 
 def starting_point(

@@ -7,19 +7,18 @@ import torch
 from torch import nn
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.checkpoint import FORMAT, require_format
-from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.models.interface import Detector
 from mmdet_omdet.storage.atomic import atomic_path
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.zoo.checkpoint import FORMAT, require_format
 
 
-def save_prompt(model: nn.Module, path: Path) -> None:
+def save_prompt(detector: Detector, path: Path) -> None:
     """Write the tuned features of the model's own labels."""
-    encoder = text_encoder_of(model)
-    assert encoder is not None
+    encoder = detector.text_encoder
     content = dict(
         omdet_prompt=FORMAT,
-        base=_fingerprint(model),
+        base=_fingerprint(detector.model),
         labels=encoder.labels,
         phrases=encoder.prompted,
         features=encoder.features(encoder.prompted).detach().cpu(),
@@ -28,14 +27,14 @@ def save_prompt(model: nn.Module, path: Path) -> None:
         torch.save(content, partial)
 
 
-def load_prompt(model: nn.Module, path: str | Path) -> None:
+def load_prompt(detector: Detector, path: str | Path) -> None:
     """Make a prompt's labels the own labels of the model that it was tuned for."""
     content = load_checkpoint(path)
     if 'omdet_prompt' not in content:
         raise UserError(f'{path} is not a prompt file. Give the prompt.pth from --tune prompt.')
     require_format(content['omdet_prompt'], path)
-    encoder = text_encoder_of(model)
-    if encoder is None or content['base'] != _fingerprint(model):
+    encoder = detector.text_encoder
+    if content['base'] != _fingerprint(detector.model):
         raise UserError(f'{path} was tuned for another model. Give the one it was started from.')
     encoder.store(content['phrases'], content['features'])
     encoder.labels = content['labels']

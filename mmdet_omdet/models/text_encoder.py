@@ -10,6 +10,7 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.models.attention import lone_attention, self_attention
 from mmdet_omdet.models.no_tower import NoTower
 from mmdet_omdet.models.task import EncodedTasks, Task
@@ -115,6 +116,11 @@ class TextEncoder(nn.Module):
             tokens = self.task_branch(tokens, token_padding)
         return EncodedTasks(images, tokens, token_padding, labels, label_padding)
 
+    def phrases_for(self, names: Sequence[str]) -> tuple[str, ...]:
+        """What the tower is told: for one of the model's own labels its phrase, else the name."""
+        own = match_names(names, self.labels)
+        return tuple(self.labels[own[name]] if name in own else name for name in names)
+
     def features(self, phrases: Sequence[str]) -> Tensor:
         """(n, tower_dim) tower features: stored ones where known, else from the tower."""
         table, rows = self._prompted_table(), self.rows
@@ -132,9 +138,10 @@ class TextEncoder(nn.Module):
         """
         meanings: dict[str, dict[str, None]] = {}
         for given in vocabularies:
+            known = self.phrases_for(list(given))
             vocabulary = {
-                name: self.labels.get(name, name) if phrase == name else phrase
-                for name, phrase in given.items()
+                name: own if phrase == name else phrase
+                for (name, phrase), own in zip(given.items(), known, strict=True)
             }
             self._store_distinct(sorted(set(vocabulary.values())))
             for name, phrase in vocabulary.items():
@@ -199,8 +206,3 @@ def _pad(rows: Sequence[Tensor], step: int) -> tuple[Tensor, Tensor]:
     lengths = torch.tensor([len(row) for row in rows])
     padding = torch.arange(padded.shape[1]) >= lengths[:, None]
     return padded, sent(padding, padded.device)
-
-
-def text_encoder_of(model: nn.Module) -> TextEncoder | None:
-    """The model's text encoder; None for a detector with fixed classes."""
-    return next((module for module in model.modules() if isinstance(module, TextEncoder)), None)

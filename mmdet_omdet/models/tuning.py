@@ -3,10 +3,10 @@
 from torch import nn
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.text_encoder import text_encoder_of
+from mmdet_omdet.models.interface import Detector
 
 
-def restrict(model: nn.Module, tune: str) -> list[nn.Module]:
+def restrict(detector: Detector, tune: str) -> list[nn.Module]:
     """Freeze what ``tune`` leaves alone; the returned parts must also stay in evaluation mode.
 
     'full' trains everything that the config does not freeze, 'head' all but the backbone and
@@ -14,6 +14,7 @@ def restrict(model: nn.Module, tune: str) -> list[nn.Module]:
     """
     if tune not in ('full', 'head', 'prompt'):
         raise UserError(f'tune is {tune!r}; use full, head or prompt.')
+    model = detector.model
     names = {'full': (), 'head': ('backbone', 'neck'), 'prompt': dict(model.named_children())}
     frozen = [part for name, part in model.named_children() if name in names[tune]]
     if tune == 'head':
@@ -22,8 +23,8 @@ def restrict(model: nn.Module, tune: str) -> list[nn.Module]:
     for part in frozen:
         part.requires_grad_(False)
     if tune == 'prompt':
-        encoder = text_encoder_of(model)
-        if encoder is None or not encoder.labels:
-            raise UserError('Prompt tuning needs an OmDet model and data with class names.')
+        encoder = detector.text_encoder
+        if not encoder.labels:
+            raise UserError('Prompt tuning needs data with class names.')
         encoder.add_prompt(encoder.labels.values())
     return frozen

@@ -1,7 +1,7 @@
 import torch
 
 from mmdet_omdet.apis.loading import load_for_inference
-from mmdet_omdet.models.checkpoint import Checkpoint
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 
 
 def test_a_model_loaded_without_random_weights_equals_one_built_plainly(trained):
@@ -10,4 +10,4 @@ def test_a_model_loaded_without_random_weights_equals_one_built_plainly(trained)
 
     plain = Checkpoint.read(trained / 'run' / 'model.pth').build()
     quick, _ = load_for_inference(trained / 'run')
-    torch.testing.assert_close(tensors(quick), tensors(plain), rtol=0, atol=0)
+    torch.testing.assert_close(tensors(quick.model), tensors(plain), rtol=0, atol=0)

@@ -13,7 +13,7 @@ from support.runs import omdet, train, train_arguments
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.discovery import data_source as source
-from mmdet_omdet.models.checkpoint import Checkpoint
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 
 
 @pytest.fixture

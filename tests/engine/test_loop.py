@@ -100,23 +100,6 @@ def test_a_resumed_run_takes_a_new_learning_rate(data, tmp_path, steps):
     assert max(rate for _, rate in steps[1:]) == pytest.approx(1e-6)
 
 
-@pytest.mark.parametrize('case', ['regrouped', 'prompt', 'one group'])
-def test_a_run_with_one_group_of_adamw_resumes_with_its_moments(data, tmp_path, case):
-    def moments():
-        state = torch.load(tmp_path / 'last.pth', weights_only=True)['progress']['optimizer']
-        return [(own['exp_avg'].shape, int(own['step'])) for own in state['state'].values()]
-
-    plain = ['optim_wrapper.optimizer.type=AdamW', 'optim_wrapper.paramwise_cfg=None']
-    job = []
-    if case == 'prompt':
-        train(tmp_path / 'base', data, steps=1)
-        job = ['--from', tmp_path / 'base', '--tune', 'prompt']
-    train(tmp_path, data, steps=2, options=[*job, '--cfg-options', *plain])
-    before, kept = moments(), ['--cfg-options', plain[1]] * (case == 'one group')
-    train(tmp_path, data, steps=3, options=[*job, '--resume', *kept])
-    assert sorted(moments()) == sorted((shape, 3) for shape, _ in before)
-
-
 def test_workers_draw_new_tasks_in_each_epoch(tmp_path, monkeypatch):
     tasks = []
 

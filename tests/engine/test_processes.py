@@ -9,7 +9,7 @@ from support import layouts
 from support.runs import train, train_arguments
 
 from mmdet_omdet.apis.configs import shipped_configs
-from mmdet_omdet.models.checkpoint import Checkpoint
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 
 pytestmark = pytest.mark.usefixtures('float32')
 # Without random tasks, flips or Adam's rescaling, two ways to form a batch must take one step.

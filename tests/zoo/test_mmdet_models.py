@@ -179,7 +179,7 @@ def test_nothing_in_a_checkpoint_is_run(meta, message, weights, tmp_path):
 
 
 def test_an_omdet_run_needs_only_its_work_dir(trained, scene, float32):
-    from mmdet_omdet.models.checkpoint import Checkpoint
+    from mmdet_omdet.zoo.checkpoint import Checkpoint
 
     extractor = load_extractor(
         ZooEntry('own', checkpoint=str(trained / 'run')), 'cpu', torch.float32

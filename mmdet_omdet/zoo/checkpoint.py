@@ -11,7 +11,6 @@ from mmengine.registry import DefaultScope
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.text_encoder import text_encoder_of
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
 
@@ -74,20 +73,12 @@ def require_format(version: int, path: str | Path) -> None:
         )
 
 
-def describe(config: Config, model: nn.Module, data: dict[str, list[dict]]) -> dict[str, Any]:
-    """The entry ``meta['omdet']`` of a checkpoint."""
-    model_config = without_downloads(to_plain(config.model))
-    if (encoder := text_encoder_of(model)) is not None:
-        tower = encoder.tower.name
-        if tower is not None and Path(tower).is_dir():
-            tower = str(Path(tower).resolve())
-        head = model_config['roi_head']
-        head['text_encoder'] = (head.get('text_encoder') or {}) | dict(
-            tower=tower, tower_dim=encoder.tower_dim
-        )
+def describe(config: Config, model: dict[str, Any], data: dict[str, list[dict]]) -> dict[str, Any]:
+    """The entry ``meta['omdet']`` of a checkpoint, whose model has the config ``model``."""
     loader = config.get('test_dataloader') or config.get('val_dataloader')
     pipeline = _pipeline(loader['dataset']) if loader else []
-    return dict(format=FORMAT, model=model_config, pipeline=to_plain(pipeline), data=to_plain(data))
+    model = without_downloads(model)
+    return dict(format=FORMAT, model=model, pipeline=to_plain(pipeline), data=to_plain(data))
 
 
 def without_downloads(config: Any) -> Any:

@@ -1,0 +1,125 @@
+"""What the commands need of a detector, whichever kind it is."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmdet.structures import SampleList
+from mmengine.model import is_model_wrapper
+from torch import Tensor, nn
+
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.class_names import match_names
+from mmdet_omdet.models.head import OmDetHead
+from mmdet_omdet.models.loss import require_finite
+from mmdet_omdet.models.text_encoder import TextEncoder
+
+
+class Detector:
+    """An mmdet model whose outputs are fixed classes.
+
+    Args:
+        model: With or without a DDP wrapper.
+        classes: The names of its outputs.
+
+    Attributes:
+        model: The bare model.
+        pipeline: The config of the steps that make its input from an image.
+        reads_names: Whether each sample tells it which names to find, in ``text``.
+    """
+
+    reads_names = False
+
+    def __init__(
+        self, model: nn.Module, classes: Sequence[str] = (), pipeline: Sequence[dict] = ()
+    ) -> None:
+        self._wrapped: Any = model
+        self.model: Any = _bare(model)
+        self.pipeline = list(pipeline)
+        self._classes = tuple(classes)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """What it finds unless it is asked for something else."""
+        return self._classes
+
+    @property
+    def takes_new_words(self) -> bool:
+        """Whether it can be asked for names other than its labels, and for a caption."""
+        return False
+
+    @property
+    def text_encoder(self) -> TextEncoder:
+        """For the jobs that work on label features."""
+        raise UserError('This detector has fixed classes, and so no label features or prompts.')
+
+    def lacks(self, names: Sequence[str]) -> list[str]:
+        """Those of ``names`` that it cannot be asked for."""
+        known = names if self.takes_new_words else match_names(names, self.labels)
+        return [name for name in names if name not in known]
+
+    @torch.no_grad()
+    def predict(self, batch: dict) -> SampleList:
+        """Samples with ``pred_instances``, whose ``labels`` index each sample's ``text``."""
+        samples = self.model.test_step(batch)
+        for sample in samples:
+            found, wanted = sample.pred_instances, sample.text
+            asked_as = {own: name for name, own in match_names(wanted, self.labels).items()}
+            positions = [wanted.index(asked_as[n]) if n in asked_as else -1 for n in self.labels]
+            found.labels = found.labels.new_tensor(positions)[found.labels]
+            found = sample.pred_instances = found[found.labels >= 0]
+            found.label_names = [wanted[label] for label in found.labels.tolist()]
+        return samples
+
+    def learn(self, batch: dict, optim_wrapper: Any) -> dict[str, Tensor]:
+        """Take one step on the loss of a batch, and return its parts and their sum 'loss'."""
+        losses = self._wrapped.train_step(batch, optim_wrapper=optim_wrapper)
+        require_finite(losses['loss'], batch['data_samples'])
+        return losses
+
+    def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        """The plain ``config`` that built the model, as a checkpoint must hold it."""
+        return config
+
+
+class WordDetector(Detector):
+    """A model with an ``OmDetHead``, which is told in words what to find."""
+
+    reads_names = True
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self.text_encoder.labels)
+
+    @property
+    def takes_new_words(self) -> bool:
+        return self.text_encoder.tower.name is not None
+
+    @property
+    def text_encoder(self) -> TextEncoder:
+        return self.model.roi_head.text_encoder
+
+    @torch.no_grad()
+    def predict(self, batch: dict) -> SampleList:
+        return self.model.test_step(batch)
+
+    def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        encoder, head = self.text_encoder, config['roi_head']
+        tower = encoder.tower.name
+        if tower is not None and Path(tower).is_dir():
+            tower = str(Path(tower).resolve())
+        text = (head.get('text_encoder') or {}) | dict(tower=tower, tower_dim=encoder.tower_dim)
+        return config | dict(roi_head=head | dict(text_encoder=text))
+
+
+def detector_of(
+    model: nn.Module, classes: Sequence[str] = (), pipeline: Sequence[dict] = ()
+) -> Detector:
+    """The view of a model that fits its kind; the arguments are ``Detector``'s."""
+    is_omdet = isinstance(getattr(_bare(model), 'roi_head', None), OmDetHead)
+    return (WordDetector if is_omdet else Detector)(model, classes, pipeline)
+
+
+def _bare(model: Any) -> nn.Module:
+    return model.module if is_model_wrapper(model) else model
