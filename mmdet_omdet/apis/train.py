@@ -79,16 +79,17 @@ class Run:
 
 
 @sharing_parsed_data()
-def train(config: str | Path, **options: Any) -> Run:
-    """Train a config, given by path or shipped name, with the fields of ``TrainOptions``."""
+def train(config: str | Path | Config, **options: Any) -> Run:
+    """Train a config, or one given by path or shipped name, with the fields of ``TrainOptions``."""
     given = TrainOptions(**options)
-    cfg = load_config(config)
+    cfg = copy.deepcopy(config) if isinstance(config, Config) else load_config(config)
     join_processes(cfg, given.launcher)
     configure(cfg, given)
     sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
 
     named = given.work_dir or cfg.get('work_dir')
-    shared = [Path(named) if named else default_work_dir(Path(config).stem, cfg.resume)]
+    name = Path(cfg.filename or 'run').stem
+    shared = [Path(named) if named else default_work_dir(name, cfg.resume)]
     broadcast_object_list(shared)
     work_dir = shared[0].expanduser()
     if given.data and not named:
@@ -137,7 +138,8 @@ def configure(cfg: Config, given: TrainOptions) -> None:
 
 def _set_length(cfg: Config, given: TrainOptions) -> None:
     if not cfg.get('train_cfg'):
-        raise UserError(f'{cfg.filename} only tests. Use it with "omdet test MODEL --config ...".')
+        name = cfg.filename or 'This config'
+        raise UserError(f'{name} only tests. Use it with "omdet test MODEL --config ...".')
     if cfg.train_cfg.get('type') != 'ScheduleLoop':
         kept = {key: cfg.train_cfg.get(key) for key in ('max_epochs', 'max_iters', 'val_interval')}
         cfg.train_cfg = dict(type='ScheduleLoop') | {k: v for k, v in kept.items() if v}
