@@ -3,7 +3,7 @@
 from mmdet_omdet.formats.discovery.data_source import DataSource
 from mmdet_omdet.formats.discovery.opening import open_data
 from mmdet_omdet.formats.discovery.targets import find_target
-from mmdet_omdet.formats.images.decoding import list_images, load_image
+from mmdet_omdet.formats.image_files import list_images, load_image
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
 
 __all__ = [

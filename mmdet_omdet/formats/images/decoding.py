@@ -1,19 +1,14 @@
 """The one image decoder of training, ranking and detection."""
 
 import io
-import os
-from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.folders import IMAGE, list_tree, paths_in
 from mmdet_omdet.formats.images import headers
 from mmdet_omdet.formats.images.jpeg import decode_jpeg, note_damage
-from mmdet_omdet.formats.readers.deeplesion import window_of
-from mmdet_omdet.formats.records import Record
 
 # For each EXIF orientation: whether to transpose, and then whether to flip x and y.
 TURNS = {
@@ -28,9 +23,12 @@ TURNS = {
 }
 
 
-def load_image(source: Record | str | Path) -> np.ndarray:
-    """The image as (H, W, 3) uint8 BGR, turned upright by its EXIF orientation."""
-    path, window = (source.image, source.window) if isinstance(source, Record) else (source, None)
+def read_pixels(path: str | Path, window: tuple[float, float] | None = None) -> np.ndarray:
+    """The image as (H, W, 3) uint8 BGR, turned upright by its EXIF orientation.
+
+    Args:
+        window: The values of a deep image that become black and white.
+    """
     try:
         pixels, orientation, is_damaged = decode(Path(path).read_bytes())
     except headers.DECODING_ERRORS as error:
@@ -40,7 +38,7 @@ def load_image(source: Record | str | Path) -> np.ndarray:
     if is_damaged:
         note_damage(str(path))
     if pixels.dtype != np.uint8:
-        pixels = _to_8_bits(pixels, window or window_of(Path(path)))
+        pixels = _to_8_bits(pixels, window)
     if pixels.ndim == 2:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
     transpose, flip_x, flip_y = TURNS[orientation]
@@ -103,19 +101,3 @@ def _range_in_use(low: float, high: float) -> tuple[float, float]:
     if full and low >= 0 and (high - low > full / 8 or high == low):
         return 0, full
     return (low, high) if high > low else (low, low + 1)
-
-
-def list_images(paths: Iterable[str | Path]) -> list[Path]:
-    """The given files, and the images in and below the given folders, each once."""
-    found: list[Path] = []
-    for path in map(Path, paths):
-        if path.is_dir():
-            inside = paths_in(list_tree([path]).get(IMAGE, {}))
-            if not inside:
-                raise UserError(f'There are no images in {path}. Give images or their folder.')
-            found += map(Path, inside)
-        elif path.is_file():
-            found.append(path)
-        else:
-            raise UserError(f'{path} does not exist. Give images or their folder.')
-    return list({os.path.abspath(path): path for path in found}.values())
