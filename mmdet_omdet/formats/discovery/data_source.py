@@ -54,8 +54,16 @@ class DataSource:
 
     def read_held_out(self, prefer: str = 'val') -> Split:
         """The validation split, or with ``prefer='test'`` the test split if it has labels."""
-        _, validation, test = self._division
-        return test if test and role_of(prefer) == 'test' else validation
+        return (role_of(prefer) == 'test' and self.own_test()) or self._division[1]
+
+    def undivided(self) -> Split | None:
+        """The split that is divided for training, or None if there is a validation split."""
+        training, validation, _ = self._given
+        return None if validation else training
+
+    def own_test(self) -> Split | None:
+        """The data set's test split, if it has labels and is not what is trained on."""
+        return self._given[2]
 
     def contains(self, folder: Path, splits: Sequence[Split]) -> bool:
         """Whether ``folder`` lies among the annotations, or among the images of ``splits``."""
@@ -106,7 +114,13 @@ class DataSource:
         return None
 
     @cached_property
-    def _division(self) -> tuple[Split, Split, Split | None]:
+    def _division(self) -> tuple[Split, Split]:
+        training, validation, _ = self._given
+        return (training, validation) if validation else divide(training, self.name)
+
+    @cached_property
+    def _given(self) -> tuple[Split, Split | None, Split | None]:
+        """The splits for training, validation and testing, as the data set defines them."""
         notes = list(self.notes)
         test = self._first_usable('test')
         if self._layout.protocol and test and self._first_usable(self._layout.protocol[0]):
@@ -129,8 +143,6 @@ class DataSource:
             held_out.append(split if is_apart else None)
         training = replace(training, problems=[*notes, *training.problems])
         validation, test = held_out
-        if validation is None:
-            training, validation = divide(training, self.name)
         return training, validation, test
 
     def _nothing_in(self, split: Split) -> UserError:

@@ -35,25 +35,36 @@ def divide(split: Split, source: str) -> tuple[Split, Split]:
     An image's side follows from its file name, so it stays there when the data set is moved,
     converted to another format or added to.
     """
-    draws = _draws({record.image for record in split.records})
-    with_objects = sorted({draws[record.image] for record in split.records if has_objects(record)})
-    if len(with_objects) < 2:
+    held_out = held_out_by_name(split)
+    if not held_out:
         raise UserError(
             f'{source} has only one image with boxes, which cannot serve both for training and '
             'for validation. Label more images.'
         )
-    threshold = min(max(HELD_OUT_SHARE, with_objects[1]), with_objects[-1])
-    held_out = sum(draw < threshold for draw in draws.values())
+    images = {record.image for record in split.records}
     note = (
-        f'{source} has no validation split: {held_out:,} of the {len(draws):,} images of '
+        f'{source} has no validation split: {len(held_out):,} of the {len(images):,} images of '
         f'{split.name!r} are held out, the same ones in every run.'
     )
-    training = [record for record in split.records if draws[record.image] >= threshold]
-    validation = [record for record in split.records if draws[record.image] < threshold]
+    training = [record for record in split.records if record.image not in held_out]
+    validation = [record for record in split.records if record.image in held_out]
     return (
         replace(split, name='train', records=training, problems=[*split.problems, note]),
         Split('val', split.classes, validation, problems=[note], frequency=split.frequency),
     )
+
+
+def held_out_by_name(split: Split) -> set[str]:
+    """The images that 0.3.0 held out of ``split``; its models were trained on the others.
+
+    It is empty where fewer than two images have boxes.
+    """
+    draws = _draws({record.image for record in split.records})
+    with_objects = sorted({draws[record.image] for record in split.records if has_objects(record)})
+    if len(with_objects) < 2:
+        return set()
+    threshold = min(max(HELD_OUT_SHARE, with_objects[1]), with_objects[-1])
+    return {image for image, draw in draws.items() if draw < threshold}
 
 
 def _draws(images: set[str]) -> dict[str, float]:

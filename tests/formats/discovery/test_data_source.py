@@ -112,3 +112,11 @@ def test_a_data_set_without_boxes_says_so(tmp_path):
         labels.write_text('')
     with pytest.raises(UserError, match='no boxes'):
         open_data(root).read_training()
+
+
+def test_the_given_splits_are_told_without_dividing(tmp_path):
+    source = open_data(layouts.yolo(tmp_path / 'a', splits=('train', 'test'), count=1))
+    assert names(source.undivided()) == names(source.read('train'))
+    assert source.read_held_out('test') is source.own_test() is source.read('test')
+    source = open_data(layouts.yolo(tmp_path / 'b', splits=('train', 'val')))
+    assert source.undivided() is source.own_test() is None
