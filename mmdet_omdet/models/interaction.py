@@ -6,7 +6,6 @@ from mmdet.models.layers import DynamicConv
 from torch import Tensor, nn
 
 from mmdet_omdet.models.attention import cross_attention
-from mmdet_omdet.ops.wide_linear import wide_linear
 
 
 class RoIDynamicConv(DynamicConv):
@@ -15,7 +14,7 @@ class RoIDynamicConv(DynamicConv):
     def forward(self, queries: Tensor, regions: Tensor) -> Tensor:
         """(n, d) queries and (n, cells, d) regions to (n, d)."""
         # Slicing instead would zero two copies of these large kernels in the backward pass.
-        squeeze, expand = wide_linear(self.dynamic_layer, queries).unflatten(1, (2, -1)).unbind(1)
+        squeeze, expand = self.dynamic_layer(queries).unflatten(1, (2, -1)).unbind(1)
         hidden = _activate(self.norm_in, regions @ squeeze.unflatten(1, (self.in_channels, -1)))
         cells = _activate(self.norm_out, hidden @ expand.unflatten(1, (-1, self.out_channels)))
         return self.fc_norm(self.fc_layer(cells.flatten(1))).relu_()
