@@ -3,6 +3,7 @@
 Names and arguments are those of mmcv's C++ bindings, which write into tensors that they are given.
 """
 
+from mmdet_omdet.ops.mmcv_ext.absent import absent_op as absent_op
 from mmdet_omdet.ops.mmcv_ext.attention import ms_deform_attn_backward, ms_deform_attn_forward
 from mmdet_omdet.ops.mmcv_ext.convolution import (
     deform_conv_backward_input,

@@ -4,8 +4,8 @@ import torch
 import torchvision
 from torch import Tensor
 
+from mmdet_omdet.ops.mmcv_ext.absent import needs_compiled_mmcv
 from mmdet_omdet.ops.mmcv_ext.widening import widen
-from mmdet_omdet.ops.provider import needs_compiled_mmcv
 
 _AVERAGE = 1
 
