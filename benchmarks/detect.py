@@ -19,6 +19,7 @@ from mmengine.dataset import pseudo_collate
 
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.apis.detect import detect
+from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.formats import load_image
 
 SETS = {(640, 480): 32, (2000, 1500): 16}
@@ -63,6 +64,7 @@ def model_alone(run: Path, images: Path, score: float) -> Job:
 
 
 def main() -> None:
+    take_over_process()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--repeats', type=int, default=3)
     args = parser.parse_args()

@@ -20,6 +20,7 @@ from typing import Any
 
 import torch
 
+from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.ops.precision import fast_dtype  # Stock mmdet needs the package's ops, too.
 
 DEVICE = torch.device('cuda' if torch.cuda.is_available() else 'cpu')
@@ -145,6 +146,8 @@ def median_seconds(step: Step, repeats: int) -> float:
 
 def measure(case: str, contender: str, repeats: int) -> tuple[float, float]:
     """The median seconds after the warm-up, and the peak memory in GB."""
+    if contender.startswith('ours'):
+        take_over_process()
     torch.manual_seed(0)
     if DEVICE.type == 'cuda':
         gc.collect()

@@ -16,6 +16,7 @@ from _side_by_side import Job, compare, in_child
 
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.apis.export import export
+from mmdet_omdet.cli.process_settings import take_over_process
 
 
 def exporting(run: Path, image: np.ndarray) -> Job:
@@ -51,6 +52,7 @@ def pytorch(run: Path, image: np.ndarray) -> Job:
 
 
 def main() -> None:
+    take_over_process()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('--config', default='omdet_nano')
     parser.add_argument('--sides', type=int, nargs='+', default=[320, 1024])

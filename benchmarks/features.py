@@ -22,6 +22,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.formats.discovery.opening import open_data
 from mmdet_omdet.formats.records import Record
 from mmdet_omdet.ranking.features.batches import decoded, padded
@@ -143,6 +144,7 @@ def times(theirs: float, own: float) -> str:
 
 
 def main() -> None:
+    take_over_process()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('data', help='a data set, such as VisDrone')
     parser.add_argument('--images', type=int, default=2 if DEVICE.type == 'cpu' else 24)

@@ -15,6 +15,7 @@ from typing import Any
 from mmdet_omdet.apis.rank import rank
 from mmdet_omdet.apis.test import test
 from mmdet_omdet.apis.train import train
+from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.ops.precision import DTYPES
 from mmdet_omdet.ranking.result import TITLES
 
@@ -27,6 +28,7 @@ def in_both(job: Callable, *arguments: object, **options: object) -> Iterator[An
 
 
 def main() -> None:
+    take_over_process()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument('data')
     parser.add_argument('--model')

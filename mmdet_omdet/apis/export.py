@@ -3,6 +3,8 @@
 import logging
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -68,10 +70,7 @@ def export(
         torch.tensor([height, width]),
         torch.randn(3, features.shape[1]),
     )
-    for name in ('torch.onnx', 'onnxscript'):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings(), torch.no_grad():
-        warnings.simplefilter('ignore')
+    with _quiet_exporter(), torch.no_grad():
         program = torch.onnx.export(
             _Graph(inferencer.model).eval(),
             example,
@@ -88,3 +87,15 @@ def export(
     with atomic_path(label_file) as partial:
         np.savez(partial, names=labels or inferencer.labels, features=features)
     return label_file
+
+
+@contextmanager
+def _quiet_exporter() -> Iterator[None]:
+    level = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter('ignore')
+            yield
+    finally:
+        logging.disable(level)

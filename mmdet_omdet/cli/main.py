@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
+from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.version import __version__
 
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(argv)
+    if args.command != 'inspect':
+        take_over_process()
     return report_mistakes(lambda: args.run(args))
 
 

@@ -20,7 +20,6 @@ from mmdet_omdet.models.frozen_copy import FrozenCopy
 from mmdet_omdet.models.fused_blocks import fuse_blocks
 from mmdet_omdet.models.head import starting_point
 from mmdet_omdet.ops.fast.fused_conv import use_winograd
-from mmdet_omdet.ops.heap import reuse_freed_memory
 from mmdet_omdet.ops.precision import computing_in, fast_dtype
 
 # Beside the models rather than in them, where copying or saving a model would meet CUDA graphs.
@@ -60,8 +59,6 @@ class OmDet(TwoStageDetector):
 
     def loss(self, batch_inputs: Tensor, batch_data_samples: SampleList) -> dict[str, Tensor]:
         """The losses of a batch."""
-        if batch_inputs.is_cpu:
-            reuse_freed_memory()
         proposals = self._proposals(batch_inputs, batch_data_samples)
         with computing_in(batch_inputs.device, fast_dtype(batch_inputs.device)):
             maps = self.extract_feat(batch_inputs)
@@ -74,8 +71,6 @@ class OmDet(TwoStageDetector):
 
         In evaluation mode and without gradients, a ``FrozenCopy`` does the work.
         """
-        if batch_inputs.is_cpu:
-            reuse_freed_memory()
         is_plain = self.training or torch.is_grad_enabled()
         find = self._find_plainly if is_plain else self._find_quickly
         return self._predict(find, batch_inputs, batch_data_samples, rescale)

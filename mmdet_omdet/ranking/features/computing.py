@@ -11,7 +11,6 @@ import numpy as np
 import torch
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.ops.heap import reuse_freed_memory
 from mmdet_omdet.progress import progress
 from mmdet_omdet.ranking.features.batches import Batch, decoded, padded
 from mmdet_omdet.ranking.features.estimate import Estimate
@@ -98,8 +97,6 @@ class _Run:
                 free / 4,
                 int(GPU_BATCH_PIXELS_PER_GB * free / 1e9),
             )
-        else:
-            reuse_freed_memory()
         missing = {key: sum(own.values()) for key, own in self.lacking.items()}
         self.wanted = [key for key in entries if missing[key] or not Cost.read(key, sample)]
         file_sizes = {key: _file_size(entry) for key, entry in entries.items()}
