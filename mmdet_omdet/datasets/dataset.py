@@ -90,6 +90,7 @@ class OmDetDataset(BaseDataset):
             split=split.name,
             classes=self._classes,
             frequency=split.frequency,
+            rules=split.rules,
             groups=dict(self.source.groups),
         )
         self._metainfo.update(classes=self._classes, sets={self.name: facts})

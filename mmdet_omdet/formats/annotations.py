@@ -50,6 +50,7 @@ class Annotations:
     relative: bool = False
     problems: list[str] = field(default_factory=list)
     frequency: dict[str, str] = field(default_factory=dict)
+    rules: str | None = None
 
 
 @dataclass

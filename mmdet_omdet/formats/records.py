@@ -54,6 +54,7 @@ class Split:
         problems: What the user should know before a long job, one sentence each.
         frequency: LVIS's 'r', 'c' or 'f' for each class name, where the file gives it.
         left_out: The records whose image is missing or unusable. They serve only for counting.
+        rules: 'visdrone' where that benchmark's toolkit says how detections are scored.
     """
 
     name: str
@@ -63,3 +64,4 @@ class Split:
     problems: list[str] = field(default_factory=list)
     frequency: dict[str, str] = field(default_factory=dict)
     left_out: list[Record] = field(default_factory=list)
+    rules: str | None = None

@@ -77,6 +77,7 @@ def assemble(name: str, annotations: Annotations) -> Split:
         dropped=len(flat),
         problems=problems,
         frequency=annotations.frequency,
+        rules=annotations.rules,
         left_out=[records[i] for i in np.flatnonzero(~usable)],
     )
 

@@ -50,7 +50,7 @@ def divide(split: Split, source: str) -> tuple[Split, Split]:
     validation = [record for record in split.records if record.image in held_out]
     return (
         replace(split, name='train', records=training, problems=[*split.problems, note]),
-        Split('val', split.classes, validation, problems=[note], frequency=split.frequency),
+        replace(split, name='val', records=validation, problems=[note], dropped=0, left_out=[]),
     )
 
 

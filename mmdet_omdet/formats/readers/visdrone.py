@@ -71,6 +71,7 @@ def _read(place: Place, folders: list[str]) -> Annotations:
         np.where(is_class, category - 1, ANY_CLASS),
         ignored=~is_class | (table[:, 4] == 0),
         crowd=category == 0,
+        rules='visdrone',
     )
 
 
