@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 from mmdet.structures import SampleList
@@ -10,13 +9,11 @@ from mmdet.utils import InstanceList
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from mmdet_omdet.models.cascade import Cascade, Scene
 from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.postprocess import detections
 from mmdet_omdet.models.task import Wording, chunked_tasks
 from mmdet_omdet.ops.host_values import sent
-
-if TYPE_CHECKING:
-    from mmdet_omdet.models.head import OmDetHead, Scene
 
 # Queries refined at once. A CPU is fastest while they fit its cache.
 QUERIES_AT_ONCE = {'cpu': 600, 'other': 9600}
@@ -41,7 +38,7 @@ class Questions:
     words: tuple[Tensor, ...]
 
 
-def questions(head: 'OmDetHead', requests: Sequence[Wording]) -> Questions:
+def questions(head: Cascade, requests: Sequence[Wording]) -> Questions:
     """An image whose labels are to be shortlisted gets one task that holds them all."""
     is_shortlisted = head.shortlist and all(request.caption is None for request in requests)
     by_image = [
@@ -54,7 +51,7 @@ def questions(head: 'OmDetHead', requests: Sequence[Wording]) -> Questions:
     return Questions(requests, [len(own) for own in by_image], sent(ids, words[0].device), words)
 
 
-def answer(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     """Tensors in, tensors out, and no size that depends on their values.
 
     Returns:
@@ -71,7 +68,7 @@ def answer(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> tuple[
 
 
 def report(
-    head: 'OmDetHead', asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
+    head: Cascade, asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
 ) -> InstanceList:
     """Each image's detections, from what ``answer`` gave."""
     by_image = (part.split(asked.tasks_per_image) for part in (*found, asked.label_ids))
@@ -84,7 +81,7 @@ def report(
 
 
 def _run(
-    head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor], depth: int | None = None
+    head: Cascade, scene: Scene, words: Sequence[Tensor], depth: int | None = None
 ) -> tuple[Tensor, Tensor]:
     queries = head.dense.num_queries if head.dense else scene.start[0].shape[1]  # type: ignore[index]
     step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // queries)
@@ -96,7 +93,7 @@ def _run(
     return torch.cat(trails), torch.cat(logits)
 
 
-def _first_guess(head: 'OmDetHead', scene: 'Scene', words: Sequence[Tensor]) -> Tensor:
+def _first_guess(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> Tensor:
     """(R, k) how likely each label is: by the dense cells, or else by a few blocks."""
     images, tokens, token_padding, *labels = words
     # Cells need no task. Blocks score all labels well enough under any task of the usual size.
