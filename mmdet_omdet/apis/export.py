@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from mmdet_omdet.apis.inferencer import OmDetInferencer
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.crowds import queries_for
 from mmdet_omdet.storage.atomic import atomic_path
 
 
@@ -43,7 +44,10 @@ class _Graph(nn.Module):
         proposals = self.proposals and (self.proposals[0] * extent, self.proposals[1])
         words = label_features[None], torch.zeros(1, label_features.shape[0], dtype=torch.bool)
         tasks = head.text_encoder.embed(torch.zeros(1, dtype=torch.long), *words, *words)
-        stages = head(head.look(maps, size[None], proposals), tasks)
+        scene = head.look(maps, size[None], proposals)
+        if head.dense:  # A graph cannot add queries, so it has enough for any training image.
+            scene.queries = queries_for(head.dense.objects[1], head.dense.num_queries)
+        stages = head(scene, tasks)
         return stages.boxes[-1, 0].clamp(min=0).minimum(extent), stages.logits[-1, 0].sigmoid()
 
 

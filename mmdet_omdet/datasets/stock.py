@@ -1,5 +1,6 @@
 """Tell OmDet the names of the classes in any mmdet data set."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,8 @@ from mmengine import fileio
 
 from mmdet_omdet.datasets.dataset import OmDetDataset
 from mmdet_omdet.datasets.transforms import carry_task
+
+COUNTED_IMAGES = 2000
 
 
 @dataclass
@@ -27,6 +30,14 @@ def parts_of(dataset: Any) -> Iterator[Any]:
         yield from parts_of(dataset.dataset)
     else:
         yield dataset
+
+
+def object_counts(dataset: Any) -> list[int]:
+    """How many objects there are in each of some evenly spaced images."""
+    parts = list(parts_of(dataset))
+    step = math.ceil(sum(map(len, parts)) / COUNTED_IMAGES)
+    infos = (part.get_data_info(index) for part in parts for index in range(0, len(part), step))
+    return [len(info['record'].labels if 'record' in info else info['instances']) for info in infos]
 
 
 def attach_names(dataset: Any) -> list[dict[str, str]]:

@@ -11,7 +11,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 
 from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
-from mmdet_omdet.datasets.stock import attach_names, parts_of
+from mmdet_omdet.datasets.stock import attach_names, object_counts, parts_of
 from mmdet_omdet.models.interface import detector_of
 from mmdet_omdet.models.warm_start import fitting_weights
 from mmdet_omdet.progress import note
@@ -33,6 +33,7 @@ class OmDetHook(Hook):
     def before_train(self, runner: Runner) -> None:
         """Name the training classes."""
         adopt_training_labels(runner)
+        detector_of(runner.model).expect(object_counts(runner.train_dataloader.dataset))
         loop = runner.train_loop
         if isinstance(loop, IterBasedTrainLoop):
             # This loop starts its workers when it is built, before the data set had the names.

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.crowds import queries_for
 from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
 from mmdet_omdet.models.task import EncodedTasks
 from mmdet_omdet.models.text_encoder import TextEncoder
@@ -22,10 +23,12 @@ class Scene:
 
     Attributes:
         start: The dense cells, or the learned (B, N, 4) boxes and (B, N, d) queries.
+        queries: N, unless the maps have fewer cells.
     """
 
     pyramid: Pyramid
     start: Cells | tuple[Tensor, Tensor]
+    queries: int
 
 
 @dataclass
@@ -93,16 +96,17 @@ class Cascade(nn.Module):
         maps = maps[: len(self.strides)]
         pyramid = Pyramid(maps, self.strides)
         if self.dense is not None:
-            return Scene(pyramid, self.dense.cells(maps, self.strides, sizes))
+            count = queries_for(self.dense.objects[0], self.dense.num_queries)
+            return Scene(pyramid, self.dense.cells(maps, self.strides, sizes), count)
         if proposals is None:
             raise UserError("OmDetHead needs the detector's rpn_head, or dense_proposals.")
-        return Scene(pyramid, proposals)
+        return Scene(pyramid, proposals, proposals[0].shape[1])
 
     def forward(self, scene: Scene, tasks: EncodedTasks, depth: int | None = None) -> Stages:
         """Run the cascade, or its first ``depth`` blocks, for each task."""
         if isinstance(scene.start, Cells):
             assert self.dense is not None
-            boxes, queries, cell_logits = self.dense(scene.start, tasks)
+            boxes, queries, cell_logits = self.dense(scene.start, tasks, scene.queries)
         else:
             boxes, queries = (part.index_select(0, tasks.images) for part in scene.start)
             cell_logits = None

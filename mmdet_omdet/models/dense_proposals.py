@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torchvision.ops import nms
 
 from mmdet_omdet.models.boxes import iou, refine
 from mmdet_omdet.models.label_scores import PADDING_LOGIT, LabelScores
@@ -29,15 +30,23 @@ class DenseProposals(nn.Module):
     """Each cell predicts a box and scores for the task's labels; the best become the queries.
 
     Args:
+        num_queries: For an ordinary image. Crowded ones get more.
+        objects: How many a usual training image had, and how many the most crowded one.
         matches: How many cells are trained on each object.
         iou_threshold: A proposal that overlaps a better one by more than this is taken last.
     """
 
     def __init__(
-        self, dim: int, num_queries: int = 300, matches: int = 4, iou_threshold: float = 0.7
+        self,
+        dim: int,
+        num_queries: int = 300,
+        matches: int = 4,
+        iou_threshold: float = 0.7,
+        objects: tuple[int, int] = (0, 0),
     ) -> None:
         super().__init__()
         self.num_queries = num_queries
+        self.objects = objects
         self.matches = matches
         self.iou_threshold = iou_threshold
         self.cell_layer = nn.Sequential(nn.Linear(dim, dim), nn.LayerNorm(dim), nn.ReLU())
@@ -58,25 +67,36 @@ class DenseProposals(nn.Module):
         boxes = refine(priors, self.fc_reg(features))
         return Cells(features, priors, boxes, (corners >= sizes.flip(1)[:, None]).any(2))
 
-    def forward(self, cells: Cells, tasks: EncodedTasks) -> tuple[Tensor, Tensor, Tensor]:
+    def forward(
+        self, cells: Cells, tasks: EncodedTasks, count: int
+    ) -> tuple[Tensor, Tensor, Tensor]:
         """The (R, N, 4) boxes and (R, N, d) queries, and every cell's (R, n, k) logits."""
-        features, boxes = (
-            cells.features.index_select(0, tasks.images),
-            cells.boxes.detach()[tasks.images],
-        )
-        logits = self.label_scores(features, tasks)
-        logits = logits.masked_fill(cells.padding[tasks.images, :, None], PADDING_LOGIT)
-        best = self._select(boxes, logits.detach().amax(2))
-        return _take(boxes, best), self.to_query(_take(features, best)), logits
+        boxes, logits = cells.boxes.detach()[tasks.images], self.logits(cells, tasks)
+        best = self._select(boxes, logits.detach().amax(2), count)
+        rows = tasks.images[:, None] * logits.shape[1] + best
+        features = cells.features.flatten(0, 1).index_select(0, rows.flatten())
+        return _take(boxes, best), self.to_query(features.view(*best.shape, -1)), logits
 
-    def _select(self, boxes: Tensor, scores: Tensor) -> Tensor:
-        """NMS in matrix form, where a suppressed box still suppresses: batched, fixed shapes."""
-        count = min(CANDIDATES_PER_QUERY * self.num_queries, scores.shape[1])
-        scores, order = scores.topk(count)
-        boxes = _take(boxes, order)
-        repeats = iou(boxes[:, :, None], boxes[:, None]).triu(1).amax(1) > self.iou_threshold
-        demoted = scores + repeats * (PADDING_LOGIT / 100)
-        return order.gather(1, demoted.topk(min(self.num_queries, count)).indices)
+    def logits(self, cells: Cells, tasks: EncodedTasks) -> Tensor:
+        """(R, n, k) for every cell."""
+        logits = self.label_scores(cells.features.index_select(0, tasks.images), tasks)
+        return logits.masked_fill(cells.padding[tasks.images, :, None], PADDING_LOGIT)
+
+    def _select(self, boxes: Tensor, scores: Tensor, count: int) -> Tensor:
+        scores, order = scores.topk(min(CANDIDATES_PER_QUERY * count, scores.shape[1]))
+        demoted = scores + self._repeats(_take(boxes, order), count) * (PADDING_LOGIT / 100)
+        return order.gather(1, demoted.topk(min(count, order.shape[1])).indices)
+
+    def _repeats(self, boxes: Tensor, count: int) -> Tensor:
+        """(R, n): which of the (R, n, 4) boxes, best first, NMS would remove."""
+        if count <= self.num_queries or torch.onnx.is_in_onnx_export():
+            # In matrix form, where a suppressed box still suppresses: batched, with fixed shapes.
+            return iou(boxes[:, :, None], boxes[:, None]).triu(1).amax(1) > self.iou_threshold
+        repeats = torch.ones_like(boxes[..., 0], dtype=torch.bool)
+        falling = -torch.arange(boxes.shape[1], device=boxes.device).float()
+        for own, candidates in zip(repeats, boxes, strict=True):
+            own[nms(candidates, falling, self.iou_threshold)] = False
+        return repeats
 
 
 def _grid(level: Tensor, stride: int) -> Tensor:

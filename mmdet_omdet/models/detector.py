@@ -127,6 +127,9 @@ class OmDet(TwoStageDetector):
         is_current = is_new or frozen.matches(self)
         detections = prediction.report(self.roi_head, asked, found, samples, rescale)
         if is_current:
+            for image in prediction.crowded(self.roi_head, asked, found):
+                own = slice(image, image + 1)
+                detections[own] = self._find_plainly(inputs[own], samples[own], rescale)
             return detections
         del _COPIES[self], frozen
         return self._find_quickly(inputs, samples, rescale)

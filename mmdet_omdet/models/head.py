@@ -1,6 +1,7 @@
 """The head as mmdet calls it: the loss and the predictions of a cascade."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -11,7 +12,8 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models import prediction
-from mmdet_omdet.models.cascade import Cascade
+from mmdet_omdet.models.cascade import Cascade, Scene
+from mmdet_omdet.models.crowds import note_too_few, queries_for
 from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.loss import SetLoss
@@ -61,6 +63,7 @@ class OmDetHead(Cascade):
             for image, asked in enumerate(map(self.request, samples))
         ]
         scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
+        self._make_room(scene, max(len(sample.gt_instances) for sample in samples))
         stages = self(scene, self.text_encoder(tasks))
         with torch.autocast(maps[0].device.type, enabled=False):
             losses = self.set_loss(stages.boxes[1:], stages.logits, samples)
@@ -89,7 +92,17 @@ class OmDetHead(Cascade):
         asked = prediction.questions(self, [self.request(sample) for sample in samples])
         scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
         found = prediction.answer(self, scene, asked.words)
-        return prediction.report(self, asked, found, samples, rescale)
+        results = prediction.report(self, asked, found, samples, rescale)
+        for image, count in prediction.crowded(self, asked, found).items():
+            own, tried = asked.of_image(image), 0
+            while count > tried:
+                found, tried = (
+                    prediction.answer(self, replace(scene, queries=count), own.words),
+                    count,
+                )
+                count = prediction.crowded(self, own, found).get(0, 0)
+            (results[image],) = prediction.report(self, own, found, [samples[image]], rescale)
+        return results
 
     def request(self, sample: DetDataSample) -> Wording:
         """What a sample asks for."""
@@ -100,6 +113,13 @@ class OmDetHead(Cascade):
             raise UserError('There is nothing to find: this model needs labels or a caption.')
         phrases = map(sample.get('phrases', {}).get, names, self.text_encoder.phrases_for(names))
         return Wording(tuple(names), tuple(phrases), sample.get('caption'))
+
+    def _make_room(self, scene: Scene, objects: int) -> None:
+        """Give a training batch the queries for its most crowded image."""
+        if self.dense is not None:
+            scene.queries = queries_for(objects, self.dense.num_queries)
+        if objects > scene.queries:
+            note_too_few(scene.queries, self.dense is not None)
 
 
 def starting_point(

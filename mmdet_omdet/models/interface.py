@@ -1,5 +1,6 @@
 """What the commands need of a detector, whichever kind it is."""
 
+import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,9 @@ class Detector:
         require_finite(losses['loss'], batch['data_samples'])
         return losses
 
+    def expect(self, object_counts: Sequence[int]) -> None:
+        """Prepare for images like the training ones, which have so many objects each."""
+
     def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
         """The plain ``config`` that built the model, as a checkpoint must hold it."""
         return config
@@ -104,13 +108,20 @@ class WordDetector(Detector):
     def predict(self, batch: dict) -> SampleList:
         return self.model.test_step(batch)
 
+    def expect(self, object_counts: Sequence[int]) -> None:
+        if dense := self.model.roi_head.dense:
+            dense.objects = statistics.median_low(object_counts), max(object_counts)
+
     def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
         encoder, head = self.text_encoder, config['roi_head']
         tower = encoder.tower.name
         if tower is not None and Path(tower).is_dir():
             tower = str(Path(tower).resolve())
         text = (head.get('text_encoder') or {}) | dict(tower=tower, tower_dim=encoder.tower_dim)
-        return config | dict(roi_head=head | dict(text_encoder=text))
+        head = head | dict(text_encoder=text)
+        if dense := self.model.roi_head.dense:
+            head['dense_proposals'] = head['dense_proposals'] | dict(objects=dense.objects)
+        return config | dict(roi_head=head)
 
 
 def detector_of(

@@ -29,7 +29,7 @@ def detections(
         trails: (r, N, S + 1, 4) each query's box at the start and after each block.
         logits, label_ids: (r, N, k) and (r, k), where -1 marks the padding.
     """
-    limit, nms_threshold = test_cfg.get('max_per_img', 300), test_cfg.get('nms_threshold')
+    limit, nms_threshold = test_cfg['max_per_img'], test_cfg.get('nms_threshold')
     best, queries, labels = _candidates(logits, label_ids, request, limit)
     trails = trails.take_along_dim(queries[..., None, None], 1).flatten(0, 1)
     scores, labels = best.flatten().sigmoid(), labels.flatten()

@@ -1,5 +1,6 @@
 """Ask the head for any number of labels: by shortlisting them first, or in chunks."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mmdet_omdet.models.cascade import Cascade, Scene
+from mmdet_omdet.models.crowds import found_objects, note_too_few, queries_for
 from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.postprocess import detections
 from mmdet_omdet.models.task import Wording, chunked_tasks
@@ -36,6 +38,12 @@ class Questions:
     tasks_per_image: list[int]
     label_ids: Tensor
     words: tuple[Tensor, ...]
+
+    def of_image(self, image: int) -> 'Questions':
+        """The tasks of one image, which still name its place in the batch."""
+        parts = (self.label_ids, *self.words)
+        ids, *words = (part.split(self.tasks_per_image)[image] for part in parts)
+        return Questions([self.requests[image]], [len(ids)], ids, tuple(words))
 
 
 def questions(head: Cascade, requests: Sequence[Wording]) -> Questions:
@@ -67,13 +75,30 @@ def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor
     return _run(head, scene, words)
 
 
+def crowded(head: Cascade, asked: Questions, found: Sequence[Tensor]) -> dict[int, int]:
+    """The images that should be asked again, each with a larger number of queries."""
+    logits = found[1]
+    count, more = logits.shape[1], {}
+    for image, own in enumerate(found_objects(logits).cpu().split(asked.tasks_per_image)):
+        objects = int(own.max())
+        if head.dense and (wanted := queries_for(objects, head.dense.num_queries)) > count:
+            # With fewer queries than usual, each cell of the maps is one already.
+            more |= {image: wanted} if count >= head.dense.num_queries else {}
+        elif objects > count:
+            note_too_few(count, head.dense is not None)
+    return more
+
+
 def report(
     head: Cascade, asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
 ) -> InstanceList:
     """Each image's detections, from what ``answer`` gave."""
+    test_cfg = dict(max_per_img=300) | dict(head.test_cfg)
+    if head.dense:  # More queries keep more detections.
+        test_cfg['max_per_img'] *= math.ceil(found[1].shape[1] / head.dense.num_queries)
     by_image = (part.split(asked.tasks_per_image) for part in (*found, asked.label_ids))
     return [
-        detections(trails, logits, label_ids, request, sample, head.test_cfg, rescale)
+        detections(trails, logits, label_ids, request, sample, test_cfg, rescale)
         for trails, logits, label_ids, request, sample in zip(
             *by_image, asked.requests, samples, strict=True
         )
@@ -83,8 +108,7 @@ def report(
 def _run(
     head: Cascade, scene: Scene, words: Sequence[Tensor], depth: int | None = None
 ) -> tuple[Tensor, Tensor]:
-    queries = head.dense.num_queries if head.dense else scene.start[0].shape[1]  # type: ignore[index]
-    step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // queries)
+    step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // scene.queries)
     trails, logits = [], []
     for some in zip(*(part.split(step) for part in words), strict=True):
         stages = head(scene, head.text_encoder.embed(*some), depth)
@@ -101,7 +125,7 @@ def _first_guess(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> Tensor
     words = (images, tokens[:, :count], token_padding[:, :count], *labels)
     if isinstance(scene.start, Cells):
         assert head.dense is not None
-        return head.dense(scene.start, head.text_encoder.embed(*words))[2].amax(1)
+        return head.dense.logits(scene.start, head.text_encoder.embed(*words)).amax(1)
     logits = _run(head, scene, words, GUESSING_BLOCKS)[1]
     best, ids = logits.topk(count)
     best = best - RANK_PENALTY * torch.arange(1, count + 1, device=best.device).log()

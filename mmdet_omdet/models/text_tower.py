@@ -1,6 +1,5 @@
 """The frozen language model that turns text into features."""
 
-import os
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -122,10 +121,6 @@ class TextTower:
                 'New labels need the text tower, and so transformers: install the "hub" extra '
                 '("hub-old-torch" beside torch 2.1).'
             ) from error
-        # Otherwise each of a loader's workers warns that it was forked.
-        os.environ.setdefault('TOKENIZERS_PARALLELISM', 'false')
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
         try:
             return getattr(transformers, kind).from_pretrained(self.name, trust_remote_code=False)
         except (OSError, ValueError) as error:
