@@ -1,21 +1,19 @@
-"""Average precision by COCO's rules, or by LVIS's for a federated data set."""
+"""Average precision by the rules of COCO, LVIS or VisDrone."""
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from mmdet_omdet.collector import collector_paused
+from mmdet_omdet.evaluation import visdrone
+from mmdet_omdet.evaluation.columns import Columns, as_rows, by_class, in_small_parts
 from mmdet_omdet.evaluation.results import ImageResult
+from mmdet_omdet.evaluation.rules import Rules
 from mmdet_omdet.formats.records import ANY_CLASS
 from mmdet_omdet.progress import progress
 
-COCO_LIMIT = 100  # detections per image and class
-LVIS_LIMIT = 300  # detections per image
 OUT_OF_RANGE = -1.0  # an area that makes the evaluator ignore an object without calling it a crowd
-
-Columns = dict[str, np.ndarray]
 
 
 def average_precision(
@@ -23,12 +21,19 @@ def average_precision(
     classes: Sequence[str],
     frequency: Mapping[str, str],
     groups: Mapping[str, Sequence[str]],
+    rules: Rules | None = None,
 ) -> dict[str, Any]:
     """AP, AP50, AP75, AP by size, by frequency, by group and by class, each from 0 to 1.
 
     A figure for which the data has no object is left out.
     """
-    precision = _precision(results, len(classes))  # (IoU, recall, class, size)
+    rules = rules or Rules.of(results)
+    weights = np.ones(len(classes), int)
+    if rules.name == 'visdrone':
+        results = [visdrone.outside_ignored_regions(result) for result in results]
+        weights = visdrone.images_per_class(results, len(classes))
+    precision = _precision(results, weights, rules)  # (IoU, recall, class, size)
+    classes = [name for name, weight in zip(classes, weights, strict=True) for _ in range(weight)]
     anysize = precision[..., 0]
     parts = dict(AP=anysize, AP50=anysize[0], AP75=anysize[5])
     parts |= {f'AP{size}': precision[..., index] for index, size in enumerate('sml', 1)}
@@ -37,8 +42,8 @@ def average_precision(
     for group, members in groups.items():
         of_group = anysize[..., np.isin(classes, members)]
         parts |= {f'AP_{group}': of_group, f'AP50_{group}': of_group[0]}
-    by_class = {name: anysize[..., index] for index, name in enumerate(classes)}
-    return _means(parts) | {'classes': _means(by_class)}
+    of_class = {name: anysize[..., index] for index, name in enumerate(classes)}
+    return _means(parts) | {'classes': _means(of_class)}
 
 
 def _means(parts: Mapping[str, np.ndarray]) -> dict[str, Any]:
@@ -46,50 +51,55 @@ def _means(parts: Mapping[str, np.ndarray]) -> dict[str, Any]:
     return {name: float(values.mean()) for name, values in defined.items() if values.size}
 
 
-def _precision(results: Sequence[ImageResult], class_count: int) -> np.ndarray:
-    """One class at a time: the evaluator needs kilobytes for each box and each pair of an image
-    and a class, which is tens of gigabytes for the whole of LVIS or Objects365."""
-    federated = any(result.record.negatives is not None for result in results)
+def _precision(results: Sequence[ImageResult], weights: np.ndarray, rules: Rules) -> np.ndarray:
+    """Each class's precision, as many times as its weight.
+
+    One class at a time: the evaluator needs kilobytes for each box and each pair of an image and a
+    class, which is tens of gigabytes for the whole of LVIS or Objects365.
+    """
     truths, detections = [], []
     for result in results:
-        judged = _judged(result, federated)
+        judged = _judged(result, rules)
         boxes, labels = result.boxes[judged], result.labels[judged]
         detections.append(dict(bbox=boxes, category_id=labels, score=result.scores[judged]))
         truths.append(_truths(result, np.unique(labels)))
-    pairs = zip(_by_class(truths, class_count), _by_class(detections, class_count), strict=True)
-    limit = LVIS_LIMIT if federated else COCO_LIMIT
-    counted = progress(enumerate(pairs), 'Scoring', total=class_count, unit='class')
-    return np.concatenate([_of_class(label, limit, *pair) for label, pair in counted], 2)
-
-
-def _by_class(images: list[Columns], class_count: int) -> Iterator[Columns]:
-    whole = {key: np.concatenate([image[key] for image in images]) for key in images[0]}
-    counts = [len(image['bbox']) for image in images]
-    whole['image_id'] = np.arange(1, len(images) + 1).repeat(counts)
-    images.clear()
-    order = np.argsort(whole['category_id'], kind='stable')
-    bounds = whole['category_id'][order].searchsorted(np.arange(class_count + 1))
-    for start, end in itertools.pairwise(bounds):
-        yield {key: column[order[start:end]] for key, column in whole.items()}
+    count = len(weights)
+    pairs = zip(by_class(truths, count), by_class(detections, count), strict=True)
+    counted = progress(enumerate(pairs), 'Scoring', total=count, unit='class')
+    return np.concatenate(
+        [_of_class(label, rules, *pair).repeat(weights[label], 2) for label, pair in counted], 2
+    )
 
 
 @collector_paused()  # until the evaluator's objects are gone again
-def _of_class(label: int, limit: int, truths: Columns, detections: Columns) -> np.ndarray:
+def _of_class(label: int, rules: Rules, truths: Columns, detections: Columns) -> np.ndarray:
     from faster_coco_eval import COCO, COCOeval_faster
 
+    if rules.is_lifted or rules.name == 'visdrone':
+        truths, detections = in_small_parts(truths, detections)
     ids = np.union1d(truths['image_id'], detections['image_id']).tolist() or [1]
     frame = dict(images=[{'id': image} for image in ids], categories=[{'id': label}])
-    sides = (COCO(frame | dict(annotations=_rows(side))) for side in (truths, detections))
+    sides = (COCO(frame | dict(annotations=as_rows(side))) for side in (truths, detections))
     evaluator = COCOeval_faster(*sides, 'bbox')
-    evaluator.params.maxDets = [limit]
+    evaluator.params.maxDets = [rules.cap]
+    if rules.name != 'visdrone':
+        return _evaluated(evaluator)
+    low, high = np.transpose(evaluator.params.areaRng)
+    of_size = (low <= truths['area'][:, None]) & (truths['area'][:, None] <= high)
+    objects, boxes = of_size[truths['iscrowd'] == 0].sum(0), of_size.sum(0)
+    levels = evaluator.params.recThrs = visdrone.recall_levels(objects)
+    return visdrone.area_under(_evaluated(evaluator), levels, objects, boxes)
+
+
+def _evaluated(evaluator: Any) -> np.ndarray:
     evaluator.evaluate()
     evaluator.accumulate()
     return evaluator.eval['precision'][..., 0]
 
 
-def _judged(result: ImageResult, federated: bool) -> np.ndarray:
+def _judged(result: ImageResult, rules: Rules) -> np.ndarray:
     """The detections that count: in a federated set, those of classes checked in this image."""
-    order = np.argsort(-result.scores, kind='stable')[: LVIS_LIMIT if federated else None]
+    order = np.argsort(-result.scores, kind='stable')[: None if rules.name == 'coco' else rules.cap]
     record = result.record
     if record.negatives is None:
         return order
@@ -112,13 +122,3 @@ def _truths(result: ImageResult, detected: np.ndarray) -> Columns:
         area=np.append(areas[own], ones),
         iscrowd=np.append(record.crowd[own], ones),
     )
-
-
-def _rows(columns: Columns) -> list[dict]:
-    """COCO's annotations, from columns whose boxes are corners."""
-    boxes = columns['bbox'].astype(float)
-    boxes[:, 2:] -= boxes[:, :2]
-    defaults = dict(id=np.arange(1, len(boxes) + 1), area=boxes[:, 2:].prod(1))
-    columns = defaults | columns | dict(bbox=boxes)
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]

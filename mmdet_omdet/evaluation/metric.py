@@ -11,8 +11,10 @@ from mmengine.evaluator import BaseMetric
 from mmdet_omdet.evaluation.average_precision import average_precision
 from mmdet_omdet.evaluation.recall import grounding_recall
 from mmdet_omdet.evaluation.results import ImageResult
+from mmdet_omdet.evaluation.rules import Rules
 from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.formats.records import ANY_CLASS
+from mmdet_omdet.progress import note
 
 
 def with_mean(report: Mapping[str, dict]) -> dict[str, dict]:
@@ -38,6 +40,7 @@ class OmDetMetric(BaseMetric):
         super().__init__()
         self.mean = mean
         self.classes = classes
+        self._remarked: set[str] = set()
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Keep each image's truth and detections."""
@@ -65,9 +68,7 @@ class OmDetMetric(BaseMetric):
             facts = self.dataset_meta['sets'][name]
             figures: dict[str, Any]
             if images[0].record.caption is None:
-                figures = average_precision(
-                    images, facts['classes'], facts['frequency'], facts['groups']
-                )
+                figures = self._detection_figures(name, images, facts)
             else:
                 figures = grounding_recall(images)
             report[name] = dict(split=facts['split'], images=len(images)) | figures
@@ -80,3 +81,12 @@ class OmDetMetric(BaseMetric):
             if isinstance(value, float)
         }
         return flat | {'report': report}
+
+    def _detection_figures(self, name: str, images: list[ImageResult], facts: dict) -> dict:
+        rules = Rules.of(images, facts['rules'])
+        if rules.remark and name not in self._remarked:  # Training validates many times.
+            self._remarked.add(name)
+            note(f'{name}: {rules.remark}')
+        return dict(rules=rules.name, max_detections=rules.cap) | average_precision(
+            images, facts['classes'], facts['frequency'], facts['groups'], rules
+        )
