@@ -44,7 +44,7 @@ def mmdet_step(
 
     from mmdet_omdet.apis.configs import load_config
     from mmdet_omdet.models.interface import detector_of
-    from mmdet_omdet.zoo.checkpoint import without_downloads
+    from mmdet_omdet.zoo.building import without_downloads
 
     init_default_scope('mmdet')
     if name == SPARSE_RCNN:

@@ -18,7 +18,7 @@ from support.tiny_omdet import CLIP_TOWER, build, shipped
 from mmdet_omdet.apis.configs import set_size, shipped_configs
 from mmdet_omdet.datasets.catalog import catalog
 from mmdet_omdet.storage.plain_config import to_plain
-from mmdet_omdet.zoo.checkpoint import without_downloads
+from mmdet_omdet.zoo.building import without_downloads
 
 OWN_DATA = ('omdet_nano', 'omdet_gpu')
 

@@ -1,31 +1,15 @@
 """Load a trained model the one way that testing, detection and export share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
 
 from mmdet_omdet.engine.work_dir import model_file
 from mmdet_omdet.models.interface import Detector, detector_of
 from mmdet_omdet.models.prompt_file import load_prompt
 from mmdet_omdet.zoo.checkpoint import Checkpoint
-
-
-class _WithoutRandomStart(TorchFunctionMode):
-    """Drawing the weights that a checkpoint is about to replace takes seconds in a large model."""
-
-    def __torch_function__(
-        self, func: Callable, types: Any, args: tuple = (), kwargs: dict | None = None
-    ) -> Any:
-        if func in (nn.init.kaiming_uniform_, Tensor.uniform_, Tensor.erfinv_):
-            tensor = args[0] if args else (kwargs or {})['tensor']
-            if isinstance(tensor, nn.Parameter):
-                tensor.data.zero_()
-                return tensor
-        return func(*args, **(kwargs or {}))
 
 
 def load_for_inference(
@@ -36,10 +20,7 @@ def load_for_inference(
     config = Config(dict(model=stored.model))
     config.merge_from_dict(dict(changes or {}))
     stored.model = config.model.to_dict()
-    with _WithoutRandomStart():
-        detector = detector_of(
-            stored.build().requires_grad_(False), stored.classes, stored.pipeline
-        )
+    detector = detector_of(stored.build().requires_grad_(False), stored.classes, stored.pipeline)
     if prompt is not None:
         load_prompt(detector, prompt)
     return detector, stored

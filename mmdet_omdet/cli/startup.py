@@ -41,9 +41,8 @@ def holds_omdet(checkpoint: str) -> bool:
     """Whether a checkpoint is of an OmDet, without reading its weights or importing mmdet."""
     from mmdet_omdet.engine.work_dir import model_file
     from mmdet_omdet.storage.loading import load_checkpoint
+    from mmdet_omdet.zoo.checkpoint import Checkpoint
 
-    content = load_checkpoint(model_file(checkpoint), mmap=True)
-    try:
-        return content['meta']['omdet']['model']['type'] == 'OmDet'
-    except (KeyError, TypeError, IndexError):
-        return False
+    path = model_file(checkpoint)
+    stored = Checkpoint.parse(load_checkpoint(path, mmap=True), path)
+    return stored is not None and stored.model['type'] == 'OmDet'

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.finetuning.python_text import assignments
 from mmdet_omdet.formats.records import Split
 from mmdet_omdet.ranking.result import FineTuning
 from mmdet_omdet.ranking.sample import Sample
@@ -77,7 +76,8 @@ def config_text(entry: ZooEntry, data: TrainingData, mirror: bool = True) -> str
     key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data), mirror)
     text = read_cached('configs', key)
     if text is None:
-        from mmdet_omdet.finetuning.recipe import recipe_for  # This one needs torch.
+        from mmdet_omdet.engine.config_text import assignments  # These need torch.
+        from mmdet_omdet.finetuning.recipe import recipe_for
 
         recipe = recipe_for(entry, len(data.classes), max(data.scale))
         sections = {

@@ -65,10 +65,8 @@ def recipe_for(entry: ZooEntry, class_count: int, longest_side: int) -> Recipe:
 
 
 def _from_checkpoint(parts: DetectorParts, longest_side: int) -> Recipe:
-    config = {'model': dict(parts.model)} if parts.config is None else parts.config.to_dict()
-    model = config['model']
-    for part in filter(None, (model, model['backbone'], model.get('neck'))):
-        _forget_starting_weights(part)
+    config = {} if parts.config is None else parts.config.to_dict()
+    model = config['model'] = parts.model
     if model.get('type', '').rpartition('.')[2] in MASK_OPTIONAL:
         for name in MASK_BRANCH:
             _replace(model, name, None)
@@ -170,15 +168,6 @@ def _network_rate(backbone: dict[str, Any]) -> float:
     settings = read_settings(hub_folder(entry) / 'config.json') if entry.timm or entry.hf else {}
     kind = settings.get('model_type' if entry.hf else 'architecture', '')
     return DINOV2_RATE if 'dinov2' in kind else PRETRAINED_RATE
-
-
-def _forget_starting_weights(part: Any) -> None:
-    """The checkpoint replaces the ImageNet weights that the config would download."""
-    for module in part if isinstance(part, list) else [part]:
-        if isinstance(start := module.get('init_cfg'), dict) and start.get('type') == 'Pretrained':
-            module['init_cfg'] = None
-        if module.get('pretrained'):
-            module['pretrained'] = False if module['pretrained'] is True else None
 
 
 def _replace(config: Any, name: str, value: Any) -> None:

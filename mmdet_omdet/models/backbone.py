@@ -1,4 +1,4 @@
-"""Any timm model as an mmdet backbone."""
+"""Backbones whose network comes from the zoo, and the one that wraps any timm model."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,14 +8,24 @@ from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.zoo.timm_models import feature_model, timm_files
+
+
+class ZooBackbone(nn.Module):
+    """What tuning and saving must know of a backbone that another library builds."""
+
+    @property
+    def borrowed(self) -> nn.Module:
+        """All of it but a new neck of its own, which is trained with the head."""
+        return self
 
 
 @MODELS.register_module()
-class TimmBackbone(nn.Module):
+class TimmBackbone(ZooBackbone):
     """The feature maps of a timm model.
 
     Args:
-        name: A timm model name, such as 'convnext_tiny.fb_in22k'.
+        name: A timm model name, such as 'convnext_tiny.fb_in22k', or as in a zoo file.
         out_indices: Which of its maps to give; -1 is the coarsest. Later layers are not built.
         pretrained: Load its weights from the hub.
         frozen: Names of child modules that are not trained, such as ('conv1', 'bn1').
@@ -37,7 +47,8 @@ class TimmBackbone(nn.Module):
         options: dict | None = None,
     ) -> None:
         super().__init__()
-        self.body = _create(name, pretrained, out_indices=tuple(out_indices), **(options or {}))
+        options = dict(options or {}, out_indices=tuple(out_indices))
+        self.body = _create(name, pretrained, options)
         self.channels = self.body.feature_info.channels()
         self.strides = tuple(self.body.feature_info.reduction())
         self.norm_eval = norm_eval
@@ -72,16 +83,13 @@ class TimmBackbone(nn.Module):
         return self
 
 
-def _create(name: str, pretrained: bool, **options: Any) -> Any:
+def _create(name: str, pretrained: bool, options: dict[str, Any]) -> Any:
     try:
-        import timm
+        if not pretrained and '/' not in name:
+            return feature_model(dict(architecture=name), None, **options)
+        settings, weights = timm_files(name)
+        return feature_model(settings, weights if pretrained else None, **options)
     except ImportError as error:
         raise UserError(f'The backbone {name} needs timm: install the "hub" extra.') from error
-    try:
-        return timm.create_model(name, pretrained, features_only=True, **options)
-    except (OSError, RuntimeError) as error:
-        raise UserError(
-            f'Cannot load the backbone {name!r}: {str(error).splitlines()[0]}\n'
-            'Check the connection to the hub, or name another timm model with '
-            '--cfg-options model.backbone.name=NAME.'
-        ) from error
+    except (UserError, OSError, RuntimeError) as error:
+        raise UserError(f'Cannot load the backbone {name!r}. {error}') from error

@@ -10,10 +10,13 @@ from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.backbone import ZooBackbone
 from mmdet_omdet.models.map_memo import MEMO
 from mmdet_omdet.models.standardiser import Standardiser
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.zoo.building import without_downloads
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.layouts import backbone_and_neck
 from mmdet_omdet.zoo.network import Network
@@ -22,10 +25,13 @@ from mmdet_omdet.zoo.probe import probe
 from mmdet_omdet.zoo.strict_loading import load_strictly
 from mmdet_omdet.zoo.taps import find_tap
 
+# What the configs and checkpoints of 0.3.0 spell out.
+_ALWAYS = dict(extra_levels=0, deepest=True, standardise=True, aligned=True)
+
 
 @MODELS.register_module()
-class PretrainedPyramid(nn.Module):
-    """An FPN, by default P2 to P6, on one of ``timm``, ``hf`` and ``backbone``.
+class PretrainedPyramid(ZooBackbone):
+    """An FPN on the standardised maps of one of ``timm``, ``hf`` and ``backbone``.
 
     Each level starts from the network's output of that stride. Where there is none, as in DETR, it
     starts from the widest inner map of that stride, or else from the nearest output, resized.
@@ -33,12 +39,7 @@ class PretrainedPyramid(nn.Module):
     Args:
         timm, hf: As in a zoo file.
         backbone, neck: mmdet configs. ``init_weights`` fills them from ``checkpoint``.
-        extra_levels: Coarser levels after those of ``strides``.
-        deepest: Of several outputs of one stride, as a ViT has, take the last and not the first.
         groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
-        standardise: Also even out the channels within each map.
-        aligned: Resize a map by the ratio of the strides. Patches of 14 pixels leave a margin,
-            over which the map would otherwise be stretched.
     """
 
     def __init__(
@@ -48,15 +49,14 @@ class PretrainedPyramid(nn.Module):
         backbone: dict | None = None,
         neck: dict | None = None,
         checkpoint: str | None = None,
-        strides: Sequence[int] = (4, 8, 16, 32),
+        strides: Sequence[int] = (8, 16, 32),
         width: int = 256,
-        extra_levels: int = 1,
-        groups: int | None = None,
-        deepest: bool = False,
-        standardise: bool = False,
-        aligned: bool = False,
+        groups: int = 8,
+        **fixed: Any,
     ) -> None:
         super().__init__()
+        if unknown := [f'{key}={fixed[key]}' for key in fixed if fixed[key] != _ALWAYS.get(key)]:
+            raise UserError(f'PretrainedPyramid takes no {unknown[0]}. Take it out of the config.')
         # Imported here, because loading a network may itself import mmdet, and so this module.
         from mmdet_omdet.zoo.loading import load_network
         from mmdet_omdet.zoo.mmdet_models import build_parts
@@ -65,7 +65,7 @@ class PretrainedPyramid(nn.Module):
             network = load_network(ZooEntry('backbone', timm=timm, hf=hf))
             network.parts.requires_grad_(True)
         else:
-            parts = build_parts(dict(backbone=backbone, neck=neck))
+            parts = build_parts(without_downloads(dict(backbone=backbone, neck=neck)))
             network = Network(parts['backbone'], parts.get('neck'), Normalisation(), True)
         self.network, self.checkpoint, self.strides = network, checkpoint, tuple(strides)
         self.pretrained = nn.ModuleDict(
@@ -75,21 +75,15 @@ class PretrainedPyramid(nn.Module):
         with torch.no_grad():
             seen = probe(network)
         among = set(self.pretrained.modules())
-        given = list((aligned and network.strides) or seen.strides)
-        sources = [find_tap(seen, given, stride, among) for stride in strides]
-        self.sources: list[int | nn.Module] = []
-        self.own_strides = [source.stride if aligned else None for source in sources]
-        channels = []
-        for source in sources:
-            if deepest or isinstance(source.origin, nn.Module):
-                self.sources.append(source.origin)
-                channels.append(source.channels)
-            else:
-                self.sources.append(first := given.index(source.stride))
-                channels.append(seen.maps[first].shape[1])
-        self.standardisers = nn.ModuleList(map(Standardiser, channels if standardise else ()))
-        norm = groups and dict(type='GN', num_groups=groups)
-        self.fpn = FPN(channels, width, len(strides) + extra_levels, norm_cfg=norm)
+        given = list(network.strides or seen.strides)
+        self.taps = [find_tap(seen, given, stride, among) for stride in strides]
+        channels = [tap.channels for tap in self.taps]
+        self.standardisers = nn.ModuleList(map(Standardiser, channels))
+        self.fpn = FPN(channels, width, len(strides), norm_cfg=dict(type='GN', num_groups=groups))
+
+    @property
+    def borrowed(self) -> nn.Module:
+        return self.pretrained
 
     def init_weights(self) -> None:
         self.fpn.init_weights()
@@ -104,10 +98,8 @@ class PretrainedPyramid(nn.Module):
         return self
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
-        levels = MEMO(self._levels, images)
-        if self.standardisers:
-            levels = [own(level) for own, level in zip(self.standardisers, levels, strict=True)]
-        return self.fpn(levels)
+        levels = zip(self.standardisers, MEMO(self._levels, images), strict=True)
+        return self.fpn([standardise(level) for standardise, level in levels])
 
     def _levels(self, images: Tensor) -> list[Tensor]:
         maps: dict[int | nn.Module, Tensor] = {}
@@ -115,26 +107,23 @@ class PretrainedPyramid(nn.Module):
         def keep(module: nn.Module, _: Any, output: Tensor) -> None:
             maps[module] = output
 
-        hooks = [
-            tap.register_forward_hook(keep) for tap in self.sources if isinstance(tap, nn.Module)
-        ]
+        inner = [tap.origin for tap in self.taps if isinstance(tap.origin, nn.Module)]
+        hooks = [module.register_forward_hook(keep) for module in inner]
         try:
             maps.update(enumerate(self.network(images)))
         finally:
             for hook in hooks:
                 hook.remove()
-        levels = []
-        for source, own, stride in zip(self.sources, self.own_strides, self.strides, strict=True):
-            level, size = maps[source], [side // stride for side in images.shape[2:]]
-            if list(level.shape[2:]) != size or own not in (None, stride):
-                level = _resized(level, size, own and own / stride)
-            levels.append(level)
-        return levels
+        return [
+            _resized(maps[tap.origin], [n // stride for n in images.shape[2:]], tap.stride / stride)
+            for tap, stride in zip(self.taps, self.strides, strict=True)
+        ]
 
 
-def _resized(level: Tensor, size: list[int], factor: float | None) -> Tensor:
-    if factor is None:
-        return functional.interpolate(level, size, mode='bilinear')
+def _resized(level: Tensor, size: list[int], factor: float) -> Tensor:
+    """By the ratio of the strides, not over the margin that patches of 14 pixels leave."""
+    if factor == 1 and list(level.shape[2:]) == size:
+        return level
     rows, columns = (math.ceil((side + 0.5) / factor) for side in size)
     margin = [0, columns - level.shape[3], 0, rows - level.shape[2]]
     level = functional.pad(level, [max(side, 0) for side in margin], 'replicate')

@@ -3,6 +3,7 @@
 from torch import nn
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.models.backbone import ZooBackbone
 from mmdet_omdet.models.interface import Detector
 
 
@@ -18,8 +19,7 @@ def restrict(detector: Detector, tune: str) -> list[nn.Module]:
     names = {'full': (), 'head': ('backbone', 'neck'), 'prompt': dict(model.named_children())}
     frozen = [part for name, part in model.named_children() if name in names[tune]]
     if tune == 'head':
-        # A backbone that brings a new neck of its own names the rest ``pretrained``.
-        frozen = [dict(part.named_children()).get('pretrained', part) for part in frozen]
+        frozen = [part.borrowed if isinstance(part, ZooBackbone) else part for part in frozen]
     for part in frozen:
         part.requires_grad_(False)
     if tune == 'prompt':

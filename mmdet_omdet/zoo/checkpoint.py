@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mmdet.registry import MODELS
 from mmengine.config import Config, ConfigDict
 from mmengine.model import revert_sync_batchnorm
 from mmengine.registry import DefaultScope
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
+from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 
 FORMAT = 1
 
@@ -58,8 +58,10 @@ class Checkpoint:
 
     def build(self) -> nn.Module:
         """The detector with its weights, in evaluation mode, built without the network."""
-        with DefaultScope.overwrite_default_scope('mmdet'):
-            model = MODELS.build(ConfigDict(self.model))
+        from mmdet.registry import MODELS  # Reading a file needs no mmdet.
+
+        with DefaultScope.overwrite_default_scope('mmdet'), skipping_initialisation():
+            model = MODELS.build(ConfigDict(without_downloads(self.model)))
         model.load_state_dict(self.state_dict)
         return revert_sync_batchnorm(model).eval()
 
@@ -79,18 +81,6 @@ def describe(config: Config, model: dict[str, Any], data: dict[str, list[dict]])
     pipeline = _pipeline(loader['dataset']) if loader else []
     model = without_downloads(model)
     return dict(format=FORMAT, model=model, pipeline=to_plain(pipeline), data=to_plain(data))
-
-
-def without_downloads(config: Any) -> Any:
-    """A model's config, changed so that building it fetches no initial weights."""
-    if isinstance(config, list):
-        return [without_downloads(item) for item in config]
-    if not isinstance(config, dict):
-        return config
-    kept = {key: without_downloads(value) for key, value in config.items() if key != 'init_cfg'}
-    if kept.get('type') == 'TimmBackbone' or kept.get('pretrained') is True:
-        kept['pretrained'] = False
-    return kept
 
 
 def _pipeline(dataset: dict) -> list[dict]:

@@ -6,17 +6,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mmengine import Config, ConfigDict, DefaultScope, DictAction
+from mmengine.model import revert_sync_batchnorm
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.loading import load_checkpoint
-from mmdet_omdet.storage.plain_config import check_plain_config
+from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.layouts import backbone_and_neck
 from mmdet_omdet.zoo.mmdet_files import checkpoint_file, config_file
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
-from mmdet_omdet.zoo.strict_loading import load_strictly, skipping_initialisation
+from mmdet_omdet.zoo.strict_loading import load_strictly
 
 
 @dataclass
@@ -25,13 +28,13 @@ class DetectorParts:
 
     Attributes:
         config: The entry's ``mmengine.Config``; ``None`` for a checkpoint that holds its own.
-        model: The model's config, with ``backbone`` and perhaps ``neck``.
+        model: Its config, which names no starting weights, with ``backbone`` and perhaps ``neck``.
         state: The weights ``backbone.*`` and ``neck.*`` under mmdet's names.
         is_whole: Whether it is a detector of mmdet's, whose head also loads from the file as it is.
     """
 
     config: Any
-    model: Mapping[str, Any]
+    model: dict[str, Any]
     normalisation: Normalisation
     checkpoint: Path
     state: dict[str, Tensor]
@@ -40,8 +43,6 @@ class DetectorParts:
 
 def read_config(entry: ZooEntry) -> Any:
     """The entry's ``mmengine.Config`` with its ``cfg_options``, or ``None``. This runs the file."""
-    from mmengine import Config, DictAction
-
     path = config_file(entry)
     if path is None:
         return None
@@ -58,7 +59,10 @@ def read_detector(entry: ZooEntry) -> DetectorParts:
     path = checkpoint_file(entry)
     checkpoint = load_checkpoint(path, mmap=True)
     config = read_config(entry)
-    model = _stored_model(checkpoint, path) if config is None else config.model
+    described = config or Checkpoint.parse(checkpoint, path)
+    if described is None:  # Its meta.cfg is Python source, and is not ours to run.
+        raise UserError(f'{path} is not an OmDet checkpoint, so its entry needs a config.')
+    model = without_downloads(described.model)
     preprocessor = model.get('data_preprocessor') or (config or {}).get('data_preprocessor')
     if not preprocessor:
         raise UserError(
@@ -70,11 +74,8 @@ def read_detector(entry: ZooEntry) -> DetectorParts:
         raise UserError(f"{path} holds no backbone weights. Give a detector's checkpoint.")
     stored = checkpoint.get('state_dict', checkpoint)
     # Self-supervised files in mmdet's layout have a momentum copy, and a head of another kind.
-    is_whole = (
-        model.get('type') != 'OmDet'
-        and any('bbox_head.' in key for key in stored)
-        and not any('backbone_k.' in key for key in stored)
-    )
+    has_head = any('bbox_head.' in key for key in stored)
+    is_whole = has_head and not any('backbone_k.' in key for key in stored)
     normalisation = Normalisation.from_mmdet(preprocessor)
     return DetectorParts(config, model, normalisation, path, state, is_whole)
 
@@ -87,30 +88,14 @@ def load_mmdet_network(entry: ZooEntry) -> Network:
     return Network(modules['backbone'], modules.get('neck'), parts.normalisation, is_pyramid=True)
 
 
-def _stored_model(checkpoint: Mapping[str, Any], path: Path) -> Mapping[str, Any]:
-    stored = checkpoint.get('meta', {}).get('omdet')
-    if not stored:
-        # Its meta.cfg is Python source, and is not ours to run.
-        raise UserError(f'{path} is not an OmDet checkpoint, so its entry needs a config.')
-    if stored.get('format') != 1:
-        raise UserError(f'{path} was written by a newer mmdet_omdet. Upgrade this one.')
-    check_plain_config(stored['model'])
-    return stored['model']
-
-
 def build_parts(model: Mapping[str, Any]) -> dict[str, nn.Module]:
     from mmdet.registry import MODELS
-    from mmengine import ConfigDict, DefaultScope
-    from mmengine.model import revert_sync_batchnorm
 
     config = ConfigDict(model)
-    # Wrappers of timm and its like would fetch their starting weights while they are built.
-    if config.backbone.get('pretrained', config.backbone.type == 'TimmBackbone') is True:
-        config.backbone.pretrained = False
     with DefaultScope.overwrite_default_scope(config.get('_scope_', 'mmdet')):
         modules = {'backbone': MODELS.build(config.backbone)}
         if neck := config.get('neck'):
-            # OmDet leaves the neck's input widths to a backbone that knows them.
+            # A config may leave the neck's input widths to a backbone that knows them.
             if hasattr(modules['backbone'], 'channels') and isinstance(neck, dict):
                 neck.setdefault('in_channels', modules['backbone'].channels)
             modules['neck'] = MODELS.build(neck)

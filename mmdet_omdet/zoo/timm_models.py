@@ -1,22 +1,35 @@
 """Backbones from timm."""
 
+from contextlib import nullcontext, suppress
+from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.zoo.building import skipping_initialisation
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.hub_files import hub_folder, model_files, read_settings
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
-from mmdet_omdet.zoo.strict_loading import load_strictly, skipping_initialisation
+from mmdet_omdet.zoo.strict_loading import learnt_names, missing_weights
 
 # How to ask for any image size: of a plain vision transformer, and of Swin.
 _ANY_SIZE: tuple[dict[str, bool], ...] = (
     {'dynamic_img_size': True, 'dynamic_img_pad': True},
     {'strict_img_size': False},
 )
+
+
+def timm_files(name: str) -> tuple[dict[str, Any], Path]:
+    """The settings and the weights of a timm name, a hub repository or a folder."""
+    entry = ZooEntry(name, timm=name)
+    file, weights = model_files(entry, hub_folder(entry))
+    settings = read_settings(file)
+    if 'architecture' not in settings:
+        raise UserError(f'{name} was not saved by timm. In a zoo, give it as hf instead.')
+    return settings, weights
 
 
 def timm_normalisation(entry: ZooEntry) -> Normalisation:
@@ -26,40 +39,40 @@ def timm_normalisation(entry: ZooEntry) -> Normalisation:
 
 
 def load_timm_network(entry: ZooEntry) -> Network:
-    settings, weights = model_files(entry, hub_folder(entry))
-    config = read_settings(settings)
-    if 'architecture' not in config:
-        raise UserError(f'{entry.timm} was not saved by timm. Give it as hf instead.')
-    state = load_checkpoint(weights)
-    with skipping_initialisation():
-        model = _create(config)
-    # timm's wrappers nest the model, or flatten its sequences: stages.0 becomes stages_0.
-    inner = getattr(model, 'model', model)
-    names = {name.replace('_', '.'): name for name in inner.state_dict()}
-    own = {names[flat]: state[key] for key in state if (flat := key.replace('_', '.')) in names}
-    load_strictly(inner, own, weights)
-    strides = model.feature_info.reduction()
-    return Network(_ChannelsFirst(model), None, timm_normalisation(entry), False, strides)
+    settings, weights = timm_files(str(entry.timm))
+    is_fixed = settings.get('pretrained_cfg', settings).get('fixed_input_size')
+    for any_size in _ANY_SIZE if is_fixed else ({},):
+        with suppress(TypeError) if is_fixed else nullcontext(), skipping_initialisation():
+            model = feature_model(settings, weights, **any_size)
+            strides = model.feature_info.reduction()
+            return Network(_ChannelsFirst(model), None, timm_normalisation(entry), False, strides)
+    raise UserError(f'{entry.timm} takes images of one size only, so it cannot be ranked.')
 
 
-def _create(config: dict[str, Any]) -> Any:
+def feature_model(settings: dict[str, Any], weights: Path | None, **options: Any) -> Any:
+    """A timm model that gives its maps. ``options`` are for ``timm.create_model``."""
     import timm
 
-    pretrained = config.get('pretrained_cfg', config)
-    name = config['architecture']
+    name = settings['architecture']
     if not timm.is_model(name) or ':' in name:
         raise UserError(f'The installed timm has no architecture {name!r}. Upgrade timm.')
-    if pretrained.get('tag') and f'{name}.{pretrained["tag"]}' in timm.list_pretrained(f'{name}.*'):
-        name += f'.{pretrained["tag"]}'
-    arguments = {**config.get('model_args', {}), 'pretrained': False, 'features_only': True}
-    if not pretrained.get('fixed_input_size'):
-        return timm.create_model(name, **arguments)
-    for any_size in _ANY_SIZE:
-        try:
-            return timm.create_model(name, **{**arguments, **any_size})
-        except TypeError:
-            continue
-    raise UserError(f'{name} takes images of one size only, so it cannot be ranked.')
+    tag = settings.get('pretrained_cfg', settings).get('tag')
+    if tag and f'{name}.{tag}' in timm.list_pretrained(f'{name}.*'):
+        name += f'.{tag}'
+    options = settings.get('model_args', {}) | options | dict(features_only=True)
+    if weights is None:
+        return timm.create_model(name, **options | dict(pretrained=False))
+    # timm's loader fits weights to the options, but refuses no file and misses no weight.
+    stored = {key.replace('_', '.') for key in load_checkpoint(weights, mmap=True)}
+    source = dict(file=str(weights), custom_load=False)
+    model = timm.create_model(
+        name, **options | dict(pretrained=True, pretrained_cfg_overlay=source)
+    )
+    # timm's wrappers nest the model, or flatten its sequences: stages.0 becomes stages_0.
+    needed = learnt_names(getattr(model, 'model', model))
+    if missing := [key for key in needed if key.replace('_', '.') not in stored]:
+        raise missing_weights(weights, missing)
+    return model
 
 
 class _ChannelsFirst(nn.Module):

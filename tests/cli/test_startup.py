@@ -26,8 +26,9 @@ def test_transformers_is_hidden_only_where_nothing_else_can_be_built(trained, tm
     assert not keeps_shipped_parts('omdet_nano', ['optim_wrapper.optimizer.type=Adafactor'])
     assert not keeps_shipped_parts(__file__, [])
     assert holds_omdet(trained / 'run')
-    for meta in (dict(omdet=dict(model=dict(type='GLIP'))), {}, None):
-        torch.save(dict(meta=meta), tmp_path / 'model.pth')
+    own = dict(format=1, model=dict(type='GLIP'), pipeline=[], data={})
+    for meta in (dict(omdet=own, dataset_meta=dict(classes=())), {}, None):
+        torch.save(dict(meta=meta, state_dict={}), tmp_path / 'model.pth')
         assert not holds_omdet(tmp_path)
 
 

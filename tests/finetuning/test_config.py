@@ -103,7 +103,7 @@ def test_every_head_of_a_detector_gets_the_number_of_classes(tmp_path, name):
     config = Config.fromfile(write_config(entry, DATA, tmp_path).config)
     heads = build_detector(config).roi_head.bbox_head
     assert {head.num_classes for head in heads.modules() if hasattr(head, 'fc_cls')} == {3}
-    assert config.load_from == str(path) and config.model.backbone.init_cfg is None
+    assert config.load_from == str(path) and 'init_cfg' not in config.model.backbone
 
 
 def test_a_converted_checkpoint_fills_the_backbone_of_the_standard_detector(tmp_path):

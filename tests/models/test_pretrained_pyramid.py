@@ -1,6 +1,7 @@
 import pytest
 import torch
 
+from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.pretrained_pyramid import PretrainedPyramid
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.loading import load_network
@@ -14,10 +15,10 @@ from mmdet_omdet.zoo.loading import load_network
         'google/owlvit-base-patch32',
     ],
 )
-def test_a_hub_model_gives_five_levels_and_gets_gradients(name):
+def test_a_hub_model_gives_three_levels_and_gets_gradients(name):
     pyramid = PretrainedPyramid(hf=name).train()
     levels = pyramid(torch.randn(2, 3, 64, 96))
-    sizes = [(16, 24), (8, 12), (4, 6), (2, 3), (1, 2)]
+    sizes = [(8, 12), (4, 6), (2, 3)]
     assert [level.shape for level in levels] == [(2, 256, *size) for size in sizes]
     levels[0].square().mean().backward()
     reached = [weight for weight in pyramid.pretrained.parameters() if weight.grad is not None]
@@ -25,15 +26,16 @@ def test_a_hub_model_gives_five_levels_and_gets_gradients(name):
     assert not any(module.training for module in pyramid.pretrained.modules())
 
 
-@pytest.mark.parametrize(('options', 'output'), [({}, 0), (dict(deepest=True), 2)])
-def test_of_a_vits_outputs_stored_models_read_the_first_and_new_ones_the_last(options, output):
+def test_of_a_vits_outputs_the_last_is_read():
     backbone = dict(type='TimmBackbone', name='test_vit', out_indices=(0, 1, 2), pretrained=False)
     backbone['options'] = dict(dynamic_img_size=True)
-    assert PretrainedPyramid(backbone=backbone, **options).sources == [output] * 4
+    assert [tap.origin for tap in PretrainedPyramid(backbone=backbone).taps] == [2] * 3
+    with pytest.raises(UserError, match='takes no deepest=False'):
+        PretrainedPyramid(backbone=backbone, deepest=False)
 
 
 def test_patches_that_leave_a_margin_are_resized_to_where_they_lie(monkeypatch):
-    pyramid = PretrainedPyramid(hf='facebook/dinov2-small', strides=(8, 16, 32), aligned=True)
+    pyramid = PretrainedPyramid(hf='facebook/dinov2-small')
 
     def rows_of_patches(_, pixels):
         return [torch.nn.functional.avg_pool2d(pixels, 14)] * 12
@@ -51,4 +53,4 @@ def test_a_declared_stride_counts_and_not_the_number_of_padded_patches(monkeypat
     network = load_network(ZooEntry('resnet', timm='resnet18.a1_in1k'))
     network.backbone, network.strides = torch.nn.Conv2d(3, 8, 14, 14, padding=7), [14]
     monkeypatch.setattr('mmdet_omdet.zoo.loading.load_network', lambda _: network)
-    assert PretrainedPyramid(timm='padded', strides=(16,), aligned=True).own_strides == [14]
+    assert PretrainedPyramid(timm='padded', strides=(16,)).taps[0].stride == 14

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import torch
 
+from mmdet_omdet.zoo.building import skipping_initialisation
 from mmdet_omdet.zoo.entries import read_zoo, select
 from mmdet_omdet.zoo.mmdet_models import read_config
-from mmdet_omdet.zoo.strict_loading import skipping_initialisation
 
 FOREIGN = ('soco_r50', 'insloc_r50', 'up_detr_r50', 'detreg_r50')
 _FROZEN = re.compile(r'backbone\.(conv1|bn1|layer1)\.')

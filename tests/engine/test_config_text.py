@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from mmengine import Config
 
+from mmdet_omdet.engine.config_text import assignments
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.finetuning.python_text import assignments
 
 TRICKS = ['{{ fileDirname }}', '{{_base_.x}}', '{{$HOME:a}}', "'); 1/0 #", '\\', '\n', 'inf']
 TEXT = st.lists(st.sampled_from(TRICKS) | st.text(), max_size=3).map(''.join)
