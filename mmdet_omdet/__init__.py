@@ -11,11 +11,13 @@ from typing import Any
 from wrapt import when_imported
 
 from mmdet_omdet.ops.provider import provide_mmcv_ops
+from mmdet_omdet.shipped import let_configs_inherit
 from mmdet_omdet.version import __version__
 
 __all__ = ['OmDetInferencer', '__version__', 'ranking']
 
 provide_mmcv_ops()
+when_imported('mmengine')(let_configs_inherit)
 
 
 # The hook is on the top-level package: when that finishes, no module of mmdet is half imported.

@@ -15,7 +15,8 @@ from support import layouts
 from support.runs import omdet
 from support.tiny_omdet import CLIP_TOWER, build, shipped
 
-from mmdet_omdet.apis.configs import set_size, shipped_configs
+from mmdet_omdet.apis.configs import shipped_configs
+from mmdet_omdet.apis.sizes import set_size
 from mmdet_omdet.datasets.catalog import catalog
 from mmdet_omdet.storage.plain_config import to_plain
 from mmdet_omdet.zoo.building import without_downloads

@@ -8,8 +8,10 @@ from typing import Any
 
 from mmengine.config import Config
 
+from mmdet_omdet.apis.sizes import copy_size, same_size
 from mmdet_omdet.datasets.catalog import catalog
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.progress import note
 from mmdet_omdet.shipped import SHIPPED
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
@@ -23,22 +25,31 @@ def shipped_configs() -> dict[str, Path]:
 
 def load_config(name: str | Path) -> Config:
     """Run a config file, given by its path or as the name of a shipped one."""
-    path, shipped = Path(name).expanduser(), shipped_configs()
+    path = Path(name).expanduser()
     if not path.is_file():
-        if str(name) != path.name and path.parts[0] != 'configs':
-            raise UserError(f'There is no config file {name}.')
-        if path.stem not in shipped:
-            nearest = difflib.get_close_matches(path.stem, shipped, cutoff=0)
-            raise UserError(
-                f'There is no config {name}. Shipped ones like it: {", ".join(nearest)}.'
-            )
-        path = shipped[path.stem]
+        path = _shipped_config(str(name))
     if path.suffix not in ('.py', '.yaml', '.yml', '.json'):
-        raise UserError(f'{path} is not a config. To start from a checkpoint, use --from.')
+        hint = ' A model is the start of "omdet train CONFIG --from MODEL".'
+        raise UserError(f'{path} is not a config, which ends in .py, .yaml or .json.{hint}')
     try:
         return Config.fromfile(path)
     except (SyntaxError, NameError, ImportError) as error:
         raise UserError(f'Cannot read the config {path}: {error}') from error
+
+
+def _shipped_config(name: str) -> Path:
+    """By its name, or by its path in the repository where the user has no such folder."""
+    path, shipped = Path(name), shipped_configs()
+    if name in shipped:
+        return shipped[name]
+    if path.parts[:1] == ('configs',) and (SHIPPED / path).is_file() and not path.parent.exists():
+        note(f'There is no {name} here, so the shipped config {path.stem} is used.')
+        return SHIPPED / path
+    if name != path.stem:
+        hint = f' For the shipped one, give its name alone: {path.stem}.' * (path.stem in shipped)
+        raise UserError(f'There is no config file {name}.{hint}')
+    nearest = difflib.get_close_matches(name, shipped, cutoff=0)
+    raise UserError(f'There is no config {name}. Shipped ones like it: {", ".join(nearest)}.')
 
 
 @contextmanager
@@ -104,21 +115,7 @@ def use_sources(config: Config, **sources: Sequence[dict[str, Any]]) -> None:
 
 def keep_size(config: Config, pipeline: list[dict]) -> None:
     """Resize images as a checkpoint's test ``pipeline`` does, if the config's does otherwise."""
-
-    def scales(steps: list[dict]) -> list[int]:
-        return [max(step['scale']) for step in steps if step['type'] == 'Resize']
-
     datasets = list(mixtures(config))
-    if datasets and scales(pipeline) not in ([], scales(datasets[-1].pipeline)):
+    if datasets and pipeline and not same_size(pipeline, datasets[-1].pipeline):
         for dataset in datasets:
-            set_size(dataset.pipeline, scales(pipeline)[0])
-
-
-def set_size(pipeline: list[dict], size: int) -> None:
-    """Scale the pipeline's resizing so that the longest side is ``size`` pixels."""
-    for step in pipeline:
-        if step['type'] == 'Resize':
-            step['scale'] = (size, size)
-        elif step['type'] == 'RandomChoiceResize':
-            largest = max(min(scale) for scale in step['scales'])
-            step['scales'] = [(round(size * min(s) / largest),) * 2 for s in step['scales']]
+            copy_size(dataset.pipeline, pipeline)

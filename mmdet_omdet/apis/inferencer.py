@@ -18,9 +18,9 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 from PIL import Image
 
-from mmdet_omdet.apis.configs import set_size
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.apis.pictures import PictureFolder, draw_detections
+from mmdet_omdet.apis.sizes import at_size
 from mmdet_omdet.datasets.dataset import MAX_ASPECT_RATIO
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
@@ -87,8 +87,7 @@ class OmDetInferencer:
             head.shortlist = False
         self.labels = self.detector.labels
         steps = [step for step in self.detector.pipeline if step['type'] not in LOADING_STEPS]
-        if size:
-            set_size(steps, size)
+        steps = at_size(steps, size)
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.pipeline = Compose([TRANSFORMS.build(step) for step in steps])
         carry_task(self.pipeline.transforms)

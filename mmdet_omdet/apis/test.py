@@ -14,11 +14,11 @@ from mmdet_omdet.apis.configs import (
     load_config,
     misspelt_keys,
     mixtures,
-    set_size,
     source_entries,
     use_sources,
 )
 from mmdet_omdet.apis.loading import load_for_inference
+from mmdet_omdet.apis.sizes import at_size
 from mmdet_omdet.datasets.opened import sharing_parsed_data
 from mmdet_omdet.engine.processes import join_processes
 from mmdet_omdet.engine.runner import OmDetRunner
@@ -54,12 +54,11 @@ def test(
     use_our_runner(cfg)
     if data:
         use_sources(cfg, test=source_entries(data, (), images))
+    pipeline = at_size(detector.pipeline, size)
     for dataset in mixtures(cfg):
-        dataset.pipeline = detector.pipeline
+        dataset.pipeline = pipeline
         changes = dict(split=split, data_root=data_root, phrases=phrases)
         dataset.update({key: value for key, value in changes.items() if value})
-        if size:
-            set_size(dataset.pipeline, size)
     if not detector.reads_names and cfg.test_evaluator.get('type') == 'OmDetMetric':
         cfg.test_evaluator.classes = detector.labels
 

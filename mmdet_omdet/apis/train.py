@@ -16,10 +16,10 @@ from mmdet_omdet.apis.configs import (
     misspelt_keys,
     mixtures,
     require_mixture,
-    set_size,
     source_entries,
     use_sources,
 )
+from mmdet_omdet.apis.sizes import set_size
 from mmdet_omdet.apis.test import report_of, use_our_runner, write_report
 from mmdet_omdet.datasets.catalog import resolve_sources
 from mmdet_omdet.datasets.data_use import DataUse
