@@ -35,7 +35,7 @@ class Rules:
         name = benchmark or ('lvis' if is_federated else 'coco')
         objects = (result.record.labels[~result.record.crowd] for result in results)
         if name != 'coco':
-            return cls(name, CAPS[name], max(np.count_nonzero(own >= 0) for own in objects))
+            return cls(name, CAPS[name], max(int((own >= 0).sum()) for own in objects))
         most = _most_of_a_class(objects)
         if most <= CAPS[name]:
             return cls(name, CAPS[name], most)
