@@ -12,10 +12,14 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource, Record, Split
 from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.box_sizes import size_histogram
+from mmdet_omdet.formats.discovery.near_duplicates import near_duplicates
 from mmdet_omdet.formats.images.jpeg import find_damage
 from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
 from mmdet_omdet.storage.digest import read_digest
+
+# Up to here, comparing all images takes about half a minute of one core.
+QUICK_IMAGES, QUICK_BYTES = 20_000, 2 << 30
 
 
 @dataclass
@@ -43,7 +47,7 @@ def inspect(source: DataSource, decode: bool = False) -> Inspection:
     """Read every split, count what it holds, and gather its problems.
 
     Args:
-        decode: Look for damaged pixel data in splits of any size.
+        decode: Look for damaged pixel data and near-duplicates in splits of any size.
     """
     splits = [source.read_leniently(name) for name in source.splits]
     problems = [*source.notes]
@@ -51,7 +55,7 @@ def inspect(source: DataSource, decode: bool = False) -> Inspection:
     for split in splits if decode else ():
         found = find_damage(list(dict.fromkeys(r.image for r in split.records)), math.inf)
         problems += [f'{split.name}: {new}' for new in found if new not in split.problems]
-    problems += _identical_images(splits)
+    problems += _shared_images(splits, decode)
     use = None
     if not any(split.records for split in splits):
         problems.append(
@@ -91,35 +95,49 @@ def _joined(arrays: Iterable[np.ndarray], empty: np.ndarray) -> np.ndarray:
     return np.concatenate([empty, *arrays])
 
 
-def _identical_images(splits: Sequence[Split]) -> list[str]:
-    """Images with the same bytes in two splits that should have none in common."""
-    pairs = [pair for pair in combinations(splits, 2) if differ(*(role_of(s.name) for s in pair))]
-    # Only files that agree in size and dimensions with one of another split need reading.
-    by_look: dict[str, dict[tuple[int, ...], list[str]]] = {}
-    for split in {split.name: split for pair in pairs for split in pair}.values():
-        looks = by_look[split.name] = {}
-        for record in {record.image: record for record in split.records}.values():
-            looks.setdefault(_look_of(record), []).append(record.image)
-    digests: dict[str, str] = {}
+def _shared_images(splits: Sequence[Split], decode: bool) -> list[str]:
+    """Copies and near-duplicates in two splits that should have none in common."""
+    ordered = sorted(splits, key=lambda split: 'train' not in (role_of(split.name) or ''))
+    pairs = [
+        (first, second)
+        for first, second in combinations(ordered, 2)
+        if first.records and second.records and differ(role_of(first.name), role_of(second.name))
+    ]
+    records = {record.image: record for pair in pairs for one in pair for record in one.records}
+    looks = {image: _look_of(record) for image, record in records.items()}
+    is_quick = (
+        len(looks) <= QUICK_IMAGES and sum(look[-1] for look in looks.values()) <= QUICK_BYTES
+    )
     problems = []
     for first, second in pairs:
-        ours, theirs = by_look[first.name], by_look[second.name]
-        suspects = [
-            [path for look in sorted(ours.keys() & theirs) for path in side[look]]
-            for side in (ours, theirs)
-        ]
-        for path in progress([*{*suspects[0], *suspects[1]} - digests.keys()], 'Comparing images'):
-            digests[path] = read_digest(Path(path))
-        original = {digests[path]: path for path in suspects[0]}
-        twins = [
-            f'{Path(original[digests[path]]).name} = {Path(path).name}'
-            for path in suspects[1]
-            if digests[path] in original
-        ]
+        twins = _identical_images(first, second, looks)
         if twins:
+            names = [f'{Path(old).name} = {Path(new).name}' for new, old in twins.items()]
             what = f'Identical images in {first.name} and {second.name}'
-            problems.append(listed(what, twins, len(twins)))
+            problems.append(listed(what, names, len(names)))
+        near = near_duplicates(first, second, by_content=decode or is_quick)
+        if names := [f'{Path(near[i]).name} ~ {Path(i).name}' for i in near if i not in twins]:
+            what = f'Images of {second.name} with a near-duplicate in {first.name}'
+            problems.append(listed(what, names, len(names)))
+    if not (decode or is_quick):
+        problems.append(
+            'The splits are large, so near-duplicates were looked for by name only. '
+            '--decode compares the pictures too.'
+        )
     return problems
+
+
+def _identical_images(
+    first: Split, second: Split, looks: dict[str, tuple[int, ...]]
+) -> dict[str, str]:
+    """For each image of ``second``, the one of ``first`` that has the same bytes."""
+    sides = [dict.fromkeys(record.image for record in split.records) for split in (first, second)]
+    # Only files that agree in size and dimensions with one of the other split need reading.
+    shared = {looks[image] for image in sides[0]} & {looks[image] for image in sides[1]}
+    ours, theirs = ([image for image in side if looks[image] in shared] for side in sides)
+    digests = {i: read_digest(Path(i)) for i in progress({*ours, *theirs}, 'Comparing files')}
+    original = {digests[image]: image for image in ours}
+    return {image: original[digests[image]] for image in theirs if digests[image] in original}
 
 
 def _look_of(record: Record) -> tuple[int, ...]:

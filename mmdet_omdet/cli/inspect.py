@@ -24,7 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument('--images', metavar='DIR', help='the images, if they are kept elsewhere')
     parser.add_argument('--json', action='store_true', help='print the counts as JSON')
     parser.add_argument(
-        '--decode', action='store_true', help='look for damage in every JPEG, also of large splits'
+        '--decode',
+        action='store_true',
+        help='look for damage and near-duplicates in every image, also of large splits',
     )
     parser.add_argument(
         '--out',

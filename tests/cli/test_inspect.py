@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import layouts
+from support import layouts, scenes
 from support.docs import code_blocks
 from support.faults import FAULTS, contents, failing_write
 
@@ -89,6 +89,21 @@ def test_identical_images_in_two_splits_are_named(inspect, tmp_path):
     root = layouts.yolo(tmp_path / 'data')
     shutil.copy(root / 'train/images/train_001.jpg', root / 'val/images/val_002.jpg')
     assert 'Identical images in train and val (1): train_001.jpg = val_002.jpg.' in inspect(root)
+
+
+def test_near_duplicates_in_two_splits_are_named(inspect, tmp_path, monkeypatch):
+    root, clip = tmp_path / 'data', scenes.frames(0, 2)
+    first = {f'{i}.jpg': scenes.scene(i) for i in range(1, 6)}
+    scenes.write(root, first | {'a.jpg': clip[0], 'walk_frame1.jpg': scenes.scene(6)})
+    second = {'7.jpg': scenes.scene(7), 'x.png': first['3.jpg'][:, ::-1], 'z.jpg': clip[1]}
+    scenes.write(root, second | {'walk_frame9.jpg': scenes.scene(8)}, 'val')
+    by_name = 'walk_frame1.jpg ~ walk_frame9.jpg'
+    line = f'val with a near-duplicate in train (3): {by_name}, 3.jpg ~ x.png, a.jpg ~ z.jpg.'
+    assert line in inspect(root)
+    monkeypatch.setattr('mmdet_omdet.apis.inspect.QUICK_IMAGES', 5)
+    report = inspect(root)
+    assert f'(1): {by_name}.' in report and 'by name only' in report
+    assert line in inspect(root, '--decode')
 
 
 def test_a_seeded_validation_split_is_announced(inspect, tmp_path):

@@ -3,13 +3,31 @@
 import hashlib
 import os
 from collections import Counter
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats.discovery.near_duplicates import groupings, images_of
+from mmdet_omdet.formats.discovery.scene_names import series_of
 from mmdet_omdet.formats.readers.image_finder import key_of
 from mmdet_omdet.formats.records import Record, Split
 
 HELD_OUT_SHARE = 0.2
+_TOLERANCE = 0.06
+# Near-duplicates are parted only if the held-out share cannot be brought within these.
+_LEAST_SHARE, _MOST_SHARE = 0.1, 0.5
+# A class that this many images show keeps some of them for training.
+_COMMON = 5
+
+
+@dataclass
+class _Group:
+    """Images that go to one side. ``size`` and ``classes`` count those that have boxes."""
+
+    images: list[str]
+    draw: float
+    size: int
+    classes: Counter[int]
 
 
 def has_objects(record: Record) -> bool:
@@ -32,19 +50,19 @@ def without(split: Split, other: Split) -> Split:
 def divide(split: Split, source: str) -> tuple[Split, Split]:
     """A training and a validation part.
 
-    An image's side follows from its file name, so it stays there when the data set is moved,
-    converted to another format or added to.
+    Near-duplicates stay together. Their side follows from the file name of the first, and that of
+    any other image from its own, so it lasts when the data set is moved, converted or added to.
     """
-    held_out = held_out_by_name(split)
-    if not held_out:
+    if not (by_name := held_out_by_name(split)):
         raise UserError(
             f'{source} has only one image with boxes, which cannot serve both for training and '
             'for validation. Label more images.'
         )
+    held_out, remark = _held_out(split, by_name)
     images = {record.image for record in split.records}
     note = (
         f'{source} has no validation split: {len(held_out):,} of the {len(images):,} images of '
-        f'{split.name!r} are held out, the same ones in every run.'
+        f'{split.name!r} are held out, the same ones in every run.{remark}'
     )
     training = [record for record in split.records if record.image not in held_out]
     validation = [record for record in split.records if record.image in held_out]
@@ -65,6 +83,93 @@ def held_out_by_name(split: Split) -> set[str]:
         return set()
     threshold = min(max(HELD_OUT_SHARE, with_objects[1]), with_objects[-1])
     return {image for image, draw in draws.items() if draw < threshold}
+
+
+def _held_out(split: Split, by_name: set[str]) -> tuple[set[str], str]:
+    """The images to hold out, and what the user should know about near-duplicates among them."""
+    records = images_of(split)
+    draws = _draws({record.image for record in records})
+    # The phrases of captions are no classes that training must see.
+    classes = {
+        record.image: {*record.labels[~record.ignored].tolist()} if record.caption is None else ()
+        for record in filter(has_objects, split.records)
+    }
+
+    def group_of(indices: list[int]) -> _Group:
+        images = [records[index].image for index in indices]
+        own = [classes[image] for image in images if image in classes]
+        return _Group(images, draws[images[0]], len(own), Counter(c for cs in own for c in cs))
+
+    levels = groupings(records, [(draws[record.image],) for record in records])
+    groups = list(map(group_of, next(levels)))
+    if len(groups) == len(set(draws.values())):
+        return by_name, ''
+    taken = _drawn(groups)
+    sizes = [len(group.images) for group in groups if len(group.images) > 1]
+    remark = f' Near-duplicates are kept together ({sum(sizes):,} images; groups: {len(sizes):,}).'
+    while not _is_usable(taken, groups) and (finer := next(levels, None)):
+        groups = list(map(group_of, finer))
+        taken = _last_runs(groups)
+        remark = (
+            ' The images are too alike to keep all near-duplicates together, as those of one clip '
+            'or a fixed camera are, so the last by name are held out. Expect lower figures on '
+            'new scenes.'
+        )
+    return {image for group in taken for image in group.images}, remark
+
+
+def _drawn(groups: list[_Group]) -> list[_Group]:
+    """Whole groups, by the most stable rule that gives a fair share."""
+    total = sum(group.size for group in groups)
+    common = _common_classes(groups)
+    in_order = sorted(groups, key=lambda group: group.draw)
+
+    def take(is_wanted: Callable[[_Group, float, float], bool]) -> tuple[list[_Group], float]:
+        taken, count, left = [], 0, common.copy()
+        for group in in_order:
+            shares = count / total, (count + group.size) / total
+            wanted = is_wanted(group, *shares) if group.size else group.draw < HELD_OUT_SHARE
+            if wanted and not any(left.get(c) == n for c, n in group.classes.items()):
+                taken.append(group)
+                count += group.size
+                left.subtract(group.classes)
+        return taken, count / total
+
+    taken, share = take(lambda group, *_: group.draw < HELD_OUT_SHARE)
+    if abs(share - HELD_OUT_SHARE) > _TOLERANCE:
+        taken, share = take(lambda _, before, after: before + after < 2 * HELD_OUT_SHARE)
+    if share < _LEAST_SHARE:
+        taken, share = take(lambda _, before, after: before < _LEAST_SHARE and after <= _MOST_SHARE)
+    return taken
+
+
+def _last_runs(groups: list[_Group]) -> list[_Group]:
+    """The last fifth of each series of numbered files. The short ones count as one."""
+    names = [series_of(group.images[0]) for group in groups]
+    lengths = Counter(name for name, group in zip(names, groups, strict=True) if group.size)
+    series: dict[str, list[_Group]] = {}
+    for name, group in zip(names, groups, strict=True):
+        series.setdefault(name if lengths[name] * HELD_OUT_SHARE >= 1 else '', []).append(group)
+    taken = []
+    for members in series.values():
+        wanted, count = HELD_OUT_SHARE * sum(group.size for group in members), 0
+        while count < wanted and (not count or count + members[-1].size / 2 < wanted):
+            taken.append(members.pop())
+            count += taken[-1].size
+    return taken
+
+
+def _is_usable(taken: Sequence[_Group], groups: Sequence[_Group]) -> bool:
+    share = sum(group.size for group in taken) / sum(group.size for group in groups)
+    lost = _common_classes(taken).items() & _common_classes(groups).items()
+    return _LEAST_SHARE <= share <= _MOST_SHARE and not lost
+
+
+def _common_classes(groups: Sequence[_Group]) -> Counter[int]:
+    counts: Counter[int] = Counter()
+    for group in groups:
+        counts.update(group.classes)
+    return Counter({label: count for label, count in counts.items() if count >= _COMMON})
 
 
 def _draws(images: set[str]) -> dict[str, float]:

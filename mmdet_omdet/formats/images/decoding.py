@@ -41,6 +41,11 @@ def read_pixels(path: str | Path, window: tuple[float, float] | None = None) -> 
         pixels = _to_8_bits(pixels, window)
     if pixels.ndim == 2:
         pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
+    return turned(pixels, orientation)
+
+
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """The pixels after the turn or flip that an EXIF orientation asks for."""
     transpose, flip_x, flip_y = TURNS[orientation]
     if transpose:
         pixels = cv2.transpose(pixels)
