@@ -17,18 +17,26 @@ def atomic_path(path: Path) -> Iterator[Path]:
     partial = path.with_name(f'.partial-{uuid.uuid4().hex}{path.suffix}')
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        yield partial
-        with partial.open('rb+') as file:
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with explaining_full_disk(path):
+            yield partial
+            with partial.open('rb+') as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def explaining_full_disk(path: Path) -> Iterator[None]:
+    """Give the system's error for a full disk the file's name and a remedy."""
+    try:
+        yield
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):
             raise
         raise OSError(
             f'No space left for {path}. Free some on that disk, or use a folder on another.'
         ) from error
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str) -> None:
