@@ -7,7 +7,7 @@ WHOLE = 'all'
 """The name of the only split of a data set that has no others."""
 
 _SPLIT = re.compile(
-    r'(?<![a-z])(?:(?P<trainval>train[-_]?val)|(?P<train>train(?:ing)?)|(?P<minival>minival)'
+    r'(?<![a-z])(?:(?P<trainval>train[-_]?val)|(?P<train>train(?:ing)?)|(?P<minival>mini[-_]?val)'
     r'|(?P<val>val(?:id(?:ation)?)?|eval)|(?P<test>test(?:ing|[-_]dev)?))(?:\d{4})?(?![a-z])'
 )
 

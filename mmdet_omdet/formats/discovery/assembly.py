@@ -6,6 +6,7 @@ from collections import Counter
 import numpy as np
 
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tidy
+from mmdet_omdet.formats.discovery.dont_care import without_dont_care
 from mmdet_omdet.formats.images.checks import read_headers
 from mmdet_omdet.formats.images.frames import reframe
 from mmdet_omdet.formats.images.headers import Header
@@ -19,6 +20,7 @@ _LARGEST = 1e9
 
 def assemble(name: str, annotations: Annotations) -> Split:
     """Check the images, fit and clip the boxes to them, and name all that had to be left out."""
+    annotations = without_dont_care(annotations)
     entries = annotations.images
     problems = list(annotations.problems)
     stored = _check_images(entries, problems)
@@ -31,6 +33,9 @@ def assemble(name: str, annotations: Annotations) -> Split:
     order = np.argsort(annotations.owners, kind='stable')
     owners, boxes = annotations.owners[order], _bounded(annotations.boxes[order])
     boxes[~np.isfinite(annotations.boxes).all(1)[order]] = 0
+    # Some tools write the corners in the order in which they were dragged.
+    dragged = (boxes[:, 0] > boxes[:, 2]) | (boxes[:, 1] > boxes[:, 3])
+    boxes[dragged] = np.sort(boxes[dragged].reshape(-1, 2, 2), axis=1).reshape(-1, 4)
     areas = np.zeros(len(order)) if annotations.areas is None else annotations.areas[order]
     areas = np.nan_to_num(areas).clip(0, _LARGEST)
     if annotations.relative:

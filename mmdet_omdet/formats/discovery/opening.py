@@ -7,7 +7,7 @@ from pathlib import Path
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Layout
 from mmdet_omdet.formats.discovery.data_source import DataSource
-from mmdet_omdet.formats.folders import IMAGE, is_within, kind_of
+from mmdet_omdet.formats.folders import IMAGE, kind_of
 from mmdet_omdet.formats.readers import (
     cityscapes,
     coco_layout,
@@ -96,8 +96,7 @@ def _choose(place: Place, layouts: list[Layout]) -> Layout:
     image_folders = list(place.files(IMAGE))
     if not image_folders and all(os.path.isfile(layout.paths[0]) for layout in layouts):
         return _side_by_side(layouts)
-    homes = {_home(layout, image_folders) for layout in layouts} if image_folders else set()
-    if len(homes) > 1:
+    if not _share_their_images(layouts, image_folders):
         raise UserError(
             f'{place.root} holds several data sets: {_describe(place, layouts)}. '
             'Give the folder or annotation file of one.'
@@ -109,12 +108,30 @@ def _choose(place: Place, layouts: list[Layout]) -> Layout:
     return first
 
 
-def _home(layout: Layout, image_folders: list[str]) -> str:
-    """The innermost folder that holds both the annotations and some images."""
-    home = os.path.commonpath(layout.paths)
-    while not any(is_within(folder, home) for folder in image_folders):
-        home = os.path.dirname(home)
-    return home
+def _share_their_images(layouts: list[Layout], image_folders: list[str]) -> bool:
+    """Whether the other layouts lie with the images of the first, as its conversions do."""
+    first, *others = layouts
+    folders = [*map(Path, image_folders)]
+    if kind_of(first.paths[0]) == IMAGE:  # Cityscapes' labels are pictures themselves.
+        labels = os.path.commonpath(first.paths)
+        folders = [folder for folder in folders if not folder.is_relative_to(labels)]
+    with_images = {above for folder in folders for above in (folder, *folder.parents)}
+    if not with_images:
+        return True
+
+    def home(path: str) -> Path:
+        """The innermost folder that holds both the annotations and some images."""
+        return next(above for above in (Path(path), *Path(path).parents) if above in with_images)
+
+    def images_with(layout: Layout) -> set[Path]:
+        homes = {*map(home, layout.paths)}
+        return {folder for folder in folders if homes.intersection((folder, *folder.parents))}
+
+    return all(
+        home(os.path.commonpath(other.paths)) == home(os.path.commonpath(first.paths))
+        or images_with(other) <= images_with(first)
+        for other in others
+    )
 
 
 def _describe(place: Place, layouts: list[Layout]) -> str:

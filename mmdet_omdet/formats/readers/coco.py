@@ -1,19 +1,17 @@
 """COCO JSON, and its dialects: LVIS, Objects365, Roboflow's export and MDETR's grounding."""
 
-import os
 from collections.abc import Iterable, Sequence
-from itertools import chain
 from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import Annotations, ImageEntry, listed, tidy
-from mmdet_omdet.formats.readers.captions import Mentions, Span, phrase_at
+from mmdet_omdet.formats.readers.captions import Mentions, phrase_at
+from mmdet_omdet.formats.readers.coco_objects import CocoObject, Id, column, crowds, read_corners
 from mmdet_omdet.formats.text_files import read_json
-
-Id = int | str
 
 
 class Category(msgspec.Struct):
@@ -21,6 +19,7 @@ class Category(msgspec.Struct):
     name: str | int
     supercategory: Id | None = None
     frequency: str | None = None
+    keypoints: Any = None
 
     @property
     def title(self) -> str:
@@ -38,24 +37,13 @@ class _Image(msgspec.Struct, gc=False):
     caption: str | None = None
 
 
-class _Object(msgspec.Struct, gc=False):
-    image_id: Id
-    category_id: Id | None = None
-    bbox: tuple[float, ...] | None = None
-    area: float | None = 0.0
-    iscrowd: float | bool | None = False
-    ignore: float | bool | None = False
-    tokens_positive: tuple[Span, ...] | None = None
-    empty: bool | None = False
-
-
 class _Categories(msgspec.Struct):
     categories: list[Category] = []
 
 
 class _File(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Object] = []
+    annotations: list[CocoObject] | None = None
     categories: list[Category] = []
 
 
@@ -69,7 +57,9 @@ def read(path: str, shared_classes: Iterable[str] = ()) -> Annotations:
     file = read_json(path, _File)
     position = _by_id(path, 'image', [(image.id, i) for i, image in enumerate(file.images)])
     entries = [_entry(path, image) for image in file.images]
-    objects = file.annotations
+    objects = file.annotations or []
+    if bags := {item.id for item in _keypoint_bags(file.categories)}:
+        objects = [item for item in objects if item.category_id not in bags]
     owners = _look_up(position, map(attrgetter('image_id'), objects))
     problems = []
     if (owners < 0).any():
@@ -87,20 +77,19 @@ def read(path: str, shared_classes: Iterable[str] = ()) -> Annotations:
     else:
         classes, labels = _label_by_category(path, file, entries, objects, shared_classes)
 
-    def column(field: str) -> np.ndarray:
-        return np.array([*map(attrgetter(field), objects)], np.float32)
-
+    areas = column(objects, 'area')
+    corners, doubts = read_corners(path, objects, areas, entries, owners)
     return Annotations(
         classes,
         entries,
         owners,
-        _corners(path, objects),
+        corners,
         labels,
-        ignored=column('ignore') > 0,
-        crowd=column('iscrowd') > 0,
-        areas=column('area'),
+        ignored=column(objects, 'ignore') > 0,
+        crowd=crowds(objects),
+        areas=areas,
         mentions=mentions,
-        problems=problems,
+        problems=problems + doubts,
         frequency={item.title: item.frequency for item in file.categories if item.frequency},
     )
 
@@ -134,14 +123,21 @@ def _look_up(table: dict[Id | None, int], ids: Iterable[Id | None]) -> np.ndarra
     return np.array([table.get(id, -1) for id in ids], np.int64)
 
 
+def _keypoint_bags(categories: list[Category]) -> list[Category]:
+    """Beside its boxes, Label Studio puts all keypoints of an image into one false object."""
+    bags = [c for c in categories if c.keypoints and c.name == c.supercategory == 'default']
+    return bags if len(bags) < len(categories) else []
+
+
 def _class_names(categories: list[Category]) -> set[str]:
     """Without the entries that are no class: Roboflow's common parent, and the background."""
-    parents = {item.supercategory for item in categories}
+    parents, bags = {item.supercategory for item in categories}, _keypoint_bags(categories)
     return {
         item.title
         for item in categories
         if not (item.supercategory == 'none' and item.name in parents)
         and item.title not in ('_background_', '__background__')
+        and item not in bags
     }
 
 
@@ -149,7 +145,7 @@ def _label_by_category(
     path: str,
     file: _File,
     entries: list[ImageEntry],
-    objects: list[_Object],
+    objects: list[CocoObject],
     shared_classes: Iterable[str],
 ) -> tuple[tuple[str, ...], np.ndarray]:
     titles = sorted({item.title for item in file.categories})
@@ -177,8 +173,8 @@ def _label_by_category(
 
 
 def _label_by_phrase(
-    entries: list[ImageEntry], objects: list[_Object], owners: np.ndarray
-) -> tuple[list[_Object], np.ndarray, tuple[str, ...], np.ndarray, np.ndarray]:
+    entries: list[ImageEntry], objects: list[CocoObject], owners: np.ndarray
+) -> tuple[list[CocoObject], np.ndarray, tuple[str, ...], np.ndarray, np.ndarray]:
     """The objects that exist and their owners, the phrases, and each one's label and mention."""
     phrases, numbers, mentions = [], [], Mentions()
     for item, owner in zip(objects, owners.tolist(), strict=True):
@@ -195,22 +191,3 @@ def _label_by_phrase(
         entries[owner].negatives = (*(entries[owner].negatives or ()), label)
     present = [item for item in objects if not item.empty]
     return present, owners[~absent], classes, labels[~absent], np.array(numbers)[~absent]
-
-
-def _corners(path: str, objects: list[_Object]) -> np.ndarray:
-    """An object without a bbox gets one without area, and so is counted among those."""
-    boxes = [item.bbox or (0.0, 0.0, 0.0, 0.0) for item in objects]
-    if set(map(len, boxes)) - {4}:
-        odd = next(item for item in objects if item.bbox and len(item.bbox) != 4)
-        raise UserError(
-            f'{path}: the bbox {list(odd.bbox or ())[:9]} of image {odd.image_id} is not x, y, '
-            'width, height. Correct it.'
-        )
-    corners = np.fromiter(chain.from_iterable(boxes), np.float64, 4 * len(boxes)).reshape(-1, 4)
-    corners[:, 2:] += corners[:, :2]
-    if len(corners) and 0 < corners.max() <= 1.01:
-        raise UserError(
-            f'{path}: all boxes lie within one pixel, so they seem to be fractions of the image. '
-            f'COCO boxes are in pixels; export {os.path.basename(path)} again.'
-        )
-    return corners

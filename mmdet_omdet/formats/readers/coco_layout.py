@@ -12,14 +12,15 @@ from mmdet_omdet.formats.readers.place import Place
 from mmdet_omdet.formats.split_names import WHOLE, in_order, is_split_name, role_of
 from mmdet_omdet.formats.text_files import read_ends
 
-_KEYS = re.compile(rb'"(images|annotations|categories)"\s*:\s*\[|"category_id"')
-_OTHER_TASKS = re.compile(r'captions_|person_keypoints_|stuff_|panoptic_|.*image_info')
+_KEYS = re.compile(rb'"(images|annotations)"\s*:\s*\[|"category_id"')
+_OTHER_TASKS = re.compile(r'captions_|stuff_|panoptic_|.*image_info')
 # Of several files for one split, the first that matches is the data set's own. SPLIT stands for
 # the split's name. ODinW keeps corrected copies beside Roboflow's export.
 _PREFERRED = (
     r'new_annotations_without_background',
     r'(SPLIT_)?annotations_without_background',
     r'(instances?_)?SPLIT|(SPLIT)?_?annotations(\.coco)?',
+    r'(lvis_v[\d.]+|objects365)_SPLIT',
     r'.*SPLIT',
     r'.*',
 )
@@ -34,6 +35,9 @@ def find(place: Place) -> Layout | None:
     }
     if not dialects:
         return None
+    # COCO's keypoints repeat some of its boxes, whereas CVAT's export of them has no other file.
+    boxes = {p: d for p, d in dialects.items() if not Path(p).name.startswith('person_keypoints_')}
+    dialects = boxes or dialects
     own, extras = _name_splits(place, list(dialects))
     classes_of = cache(coco.read_classes)
 
@@ -70,7 +74,9 @@ def _dialect(path: str, is_given: bool) -> str | None:
     # A file that is given or named as annotations is read even if broken, to say what is wrong.
     name = os.path.basename(path)
     is_named = re.match(r'_?annotations|instances?_', name) or (not ends and role_of(name))
-    if not (is_given or is_named or (not ends.startswith(b'[') and _KEYS.search(ends))):
+    # Label Studio's notes.json has only categories, but they may also fill a large file's end.
+    has_keys = _KEYS.search(ends) or (b'"categories"' in ends and os.path.getsize(path) > 1 << 17)
+    if not (is_given or is_named or (has_keys and not ends.startswith(b'['))):
         return None
     if b'"neg_category_ids"' in ends or (b'"frequency"' in ends and b'"synset"' in ends):
         return 'lvis'

@@ -15,10 +15,11 @@ from mmdet_omdet.formats.readers.image_finder import key_of
 from mmdet_omdet.formats.readers.pairing import pair_folders
 from mmdet_omdet.formats.readers.place import Place
 from mmdet_omdet.formats.readers.voc_xml import Page, read_pages
-from mmdet_omdet.formats.split_names import in_order, is_split_name
+from mmdet_omdet.formats.split_names import in_order, is_split_name, role_of
 from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_ends, read_lines
 
 _ROOT_TAG = re.compile(rb'<(\w+:)?annotation[\s>]', re.IGNORECASE)
+_CLASS_LIST = re.compile(rb'.+[ \t](-1|0|1)\s*\n')
 
 
 @dataclass
@@ -50,18 +51,11 @@ def find(place: Place, only_list: Path | None = None) -> Layout | None:
         return _collect(place, {f: pages().by_folder[f] for f in folders}, pages().classes)
 
     def read_lists(split: str) -> Annotations:
-        chosen, absent = _select(pages(), lists[split])
+        chosen, problems = _select_split(pages(), lists[split], role_of(split) == 'test')
         annotations = _collect(place, chosen, pages().classes)
-        if absent:
-            annotations.problems.append(listed('Listed images without XML, left out', absent))
+        annotations.problems += problems
         if split == next(iter(lists)) and not only_list:
-            every, _ = _select(pages(), [file for files in lists.values() for file in files])
-            unused = [
-                name
-                for folder, names in listing.items()
-                for name in names
-                if name[:-4] not in every.get(folder, ())
-            ]
+            unused = _unlisted(place, pages(), [file for files in lists.values() for file in files])
             if unused:
                 annotations.problems.append(listed('XML files in no split, not used', unused))
         return annotations
@@ -93,9 +87,14 @@ def _find_lists(place: Place, listing: Listing) -> dict[str, list[Path]]:
         if not is_usual and not any(is_within(xml_folder, folder) for xml_folder in listing):
             continue
         for name in names:
-            if is_split_name(name[:-4]):
+            if is_split_name(name[:-4]) and not _is_class_list(folder, name):
                 lists.setdefault(name[:-4].lower(), []).append(Path(folder, name))
     return {name: sorted(lists[name]) for name in in_order(lists)}
+
+
+def _is_class_list(folder: str, name: str) -> bool:
+    """CLASS_SPLIT.txt flags each image with -1, 0 or 1, and VOC has a class named train."""
+    return '_' in name and bool(_CLASS_LIST.match(read_ends(f'{folder}/{name}', 1024) + b'\n'))
 
 
 def _read_all(listing: Listing) -> _Pages:
@@ -103,6 +102,45 @@ def _read_all(listing: Listing) -> _Pages:
     by_folder = {f: {name[:-4]: next(read) for name in listing[f]} for f in sorted(listing)}
     names = {name for pages in by_folder.values() for page in pages.values() for name in page.names}
     return _Pages(by_folder, sorted(names))
+
+
+def _select_split(
+    pages: _Pages, lists: list[Path], is_test: bool
+) -> tuple[dict[str, dict[str, Page]], list[str]]:
+    """The pages of one split by folder, and its problems."""
+    chosen: dict[str, dict[str, Page]] = {}
+    absent, problems = [], []
+    for file in lists:
+        own, lacking = _select(pages, [file])
+        # VOC2012's test labels are withheld. The few files that come with it have only persons.
+        if is_test and len(lacking) > 4 * sum(map(len, own.values())):
+            problems.append(f'{file} is not used, as most of its images have no XML.')
+            continue
+        absent += lacking
+        for folder, by_stem in own.items():
+            chosen.setdefault(folder, {}).update(by_stem)
+    if absent:
+        problems.append(listed('Listed images without XML, left out', absent))
+    return chosen, problems
+
+
+def _unlisted(place: Place, pages: _Pages, lists: list[Path]) -> list[str]:
+    """The XML files in no list, neither of detection nor of VOC's other tasks."""
+
+    def outside(files: list[Path]) -> list[str]:
+        named, _ = _select(pages, files)
+        stems = pages.by_folder.items()
+        return [f'{stem}.xml' for f, own in stems for stem in own if stem not in named.get(f, ())]
+
+    others = [
+        Path(folder, name)
+        for folder, names in place.files('txt').items()
+        if Path(folder).parent.name.lower() == 'imagesets' and Path(folder).name.lower() != 'main'
+        for name in names
+        if is_split_name(name[:-4])
+    ]
+    unused = outside(lists)
+    return outside(lists + others) if unused and others else unused
 
 
 def _select(pages: _Pages, lists: list[Path]) -> tuple[dict[str, dict[str, Page]], list[str]]:
@@ -160,13 +198,12 @@ def _collect(
         pages += own
     rows = np.frombuffer(b''.join(page.rows for page in pages)).reshape(-1, 5)
     label_of = {name: label for label, name in enumerate(classes)}
-    # Corners count from 1, and some tools write them in the order in which they were dragged.
-    boxes = np.sort(rows[:, :4].reshape(-1, 2, 2), axis=1).reshape(-1, 4) - 1
+    owners = np.repeat(np.arange(len(pages)), [len(page.names) for page in pages])
     return Annotations(
         tuple(classes),
         entries,
-        np.repeat(np.arange(len(pages)), [len(page.names) for page in pages]),
-        boxes,
+        owners,
+        rows[:, :4] - np.array([page.origin for page in pages])[owners, None],
         np.array([label_of[name] for page in pages for name in page.names], np.int64),
         ignored=rows[:, 4] > 0,
         problems=[listed('Second copies of the labels, not used', unused)] if unused else [],

@@ -13,6 +13,7 @@ from lxml import etree
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import tidy
 from mmdet_omdet.formats.readers.number_rows import number
+from mmdet_omdet.formats.readers.shapes import around_points, around_turned, centred
 from mmdet_omdet.formats.text_files import MAX_SMALL_FILE, read_bytes
 from mmdet_omdet.formats.threads import in_threads
 
@@ -24,17 +25,27 @@ _UTF8_START = re.compile(
     rb'(?:\xef\xbb\xbf)?\s*(?:<\?xml version=.1\.0.(?: encoding=.(?i:utf-8).)? ?\?>)?\s*'
     rb'(?=<annotation[ >])'
 )
+_TURNED = 'annotation/object/attributes/attribute[name="rotation"][number(value)!=0]'
+_COORDINATE = re.compile(r'([xy])\d*')
+# What tells the files of CVAT, Label Studio and LabelMe, whose corners count from 0.
+_FROM_ZERO = (b'<annotation>Unknown</annotation>', b'<name>Label Studio</name>', b'<database/>')
 
 
 @dataclass(slots=True)
 class Page:
-    """``rows`` holds five numbers for each of ``names``: the corners, and 1 if it is difficult."""
+    """One file.
+
+    Attributes:
+        rows: Five numbers for each of ``names``: the corners, and 1 if it is difficult.
+        origin: The number that the file gives to the image's left and top edges.
+    """
 
     filename: str
     width: float
     height: float
     names: list[str]
     rows: array
+    origin: int = 1
 
 
 def read_pages(paths: Sequence[str]) -> list[Page]:
@@ -44,7 +55,12 @@ def read_pages(paths: Sequence[str]) -> list[Page]:
 
 def _read_batch(paths: Sequence[str]) -> list[Page]:
     files = [read_bytes(path) for path in paths]
-    return read_together(files) or [*map(read_alone, files, paths)]
+    pages = read_together(files) or [*map(read_alone, files, paths)]
+    text = b''.join(files)
+    for mark in _FROM_ZERO:
+        for page, data in zip(pages, files, strict=True) if mark in text else ():
+            page.origin = 0 if mark in data else page.origin
+    return pages
 
 
 def _parse(data: bytes) -> Any:
@@ -73,6 +89,8 @@ def read_together(files: list[bytes]) -> list[Page] | None:
         len(root) == len(filenames) == len(widths) == len(heights) == len(files)
         and len(names) == sum(counts) == lower.count(b'<object')
         and all(names)
+        and b'<deleted>1' not in lower
+        and not (b'rotation' in lower and root.xpath(_TURNED))
     ):
         return None
     difficult = difficult or [0] * len(names) * (b'<difficult' not in lower)
@@ -119,16 +137,53 @@ def _add_object(path: str, element: Any, page: Page) -> None:
     """Only the object's own children count: each of its parts has a name and a box too."""
     where = f'{path}, line {element.sourceline}'
     parts = _children(element)
-    box = _children(parts.get('bndbox', ()))
+    if _number(parts.get('deleted')) == 1:
+        return
     if not (name := _text(parts.get('name'))):
         raise UserError(f'{where}: the object has no <name>. Add it.')
     page.names.append(tidy(name))
-    for corner in _CORNERS:
-        if (value := _number(box.get(corner))) is None:
-            raise UserError(f'{where}: the object has no number in <bndbox><{corner}>. Add it.')
-        page.rows.append(value)
+    page.rows.extend(_box(where, parts))
     flag = parts.get('difficult')
     page.rows.append(_number(flag) or _text(flag).lower() in ('true', 'yes'))
+
+
+def _box(where: str, parts: dict[str, Any]) -> Sequence[float]:
+    """The object's box or, if it has none, the one around its other shape."""
+    if 'xmin' not in _children(parts.get('bndbox', ())):
+        if 'robndbox' in parts:
+            x, y, *size, radians = _numbers(where, parts, 'robndbox', 'cx', 'cy', 'w', 'h', 'angle')
+            # roLabelImg's centres count from 0.
+            return around_turned(centred(x + 1, y + 1, *size), radians)
+        # A lone point, as VOC2012 has for some persons, gives a box without area.
+        for shape in ('polygon', 'bndbox', 'point'):
+            if shape in parts and (box := _around_coordinates(parts[shape])):
+                return box
+    corners = _numbers(where, parts, 'bndbox', *_CORNERS)
+    for attribute in map(_children, parts.get('attributes', ())):
+        degrees = _text(attribute.get('name')) == 'rotation' and _number(attribute.get('value'))
+        if degrees:
+            return around_turned(corners, math.radians(degrees))
+    return corners
+
+
+def _numbers(where: str, parts: dict[str, Any], shape: str, *tags: str) -> list[float]:
+    children, values = _children(parts.get(shape, ())), []
+    for tag in tags:
+        if (value := _number(children.get(tag))) is None:
+            raise UserError(f'{where}: the object has no number in <{shape}><{tag}>. Add it.')
+        values.append(value)
+    return values
+
+
+def _around_coordinates(shape: Any) -> Sequence[float] | None:
+    """Around <x1><y1><x2>..., or around points that each have <x> and <y>."""
+    axes: dict[str, list[float]] = {'x': [], 'y': []}
+    for element in shape.iter():
+        if axis := _COORDINATE.fullmatch(_tag(element)):
+            if (value := _number(element)) is None:
+                return None
+            axes[axis[1]].append(value)
+    return around_points(*axes.values()) if len(axes['x']) == len(axes['y']) > 0 else None
 
 
 def _tag(element: Any) -> str:

@@ -5,13 +5,15 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import tidy
 from mmdet_omdet.formats.folders import paths_in
 from mmdet_omdet.formats.readers.place import Place
 from mmdet_omdet.formats.safe_yaml import read_yaml
 from mmdet_omdet.formats.split_names import is_split_name
-from mmdet_omdet.formats.text_files import read_ends, read_lines
+from mmdet_omdet.formats.text_files import read_ends, read_json, read_lines
 
 NAME_LISTS = ('classes.txt', 'labels.txt', 'names.txt', 'predefined_classes.txt')
 
@@ -27,6 +29,16 @@ class YoloConfig:
     splits: dict[str, list[str]] = field(default_factory=dict)
     base: str = ''
     has_keypoints: bool = False
+
+
+class _Category(msgspec.Struct):
+    id: int
+    name: str | int
+    keypoints: list[str] | None = None
+
+
+class _Notes(msgspec.Struct):
+    categories: list[_Category]
 
 
 def find_config(place: Place, label_folders: list[str]) -> YoloConfig | None:
@@ -57,7 +69,7 @@ def find_config(place: Place, label_folders: list[str]) -> YoloConfig | None:
             )
     if len({config.file.parent for config in configs}) > 1:
         return YoloConfig(configs[0].file, configs[0].names)
-    return configs[0] if configs else None
+    return configs[0] if configs else _label_studio_notes(place.root)
 
 
 def _may_describe(name: str) -> bool:
@@ -72,12 +84,33 @@ def _describes(path: Path) -> bool:
     return not is_other_yaml or _NAMES_KEY.search(read_ends(str(path))) is not None
 
 
+def _label_studio_notes(folder: Path) -> YoloConfig | None:
+    """The classes of a notes.json, in its order. Only it has ids set in the labelling config."""
+    file = folder / 'notes.json'
+    if not file.is_file() or b'"categories"' not in read_ends(str(file)):
+        return None
+    categories = read_json(str(file), _Notes).categories
+    names = {item.id: tidy(str(item.name)) for item in categories}
+    has_keypoints = any(item.keypoints for item in categories)
+    return YoloConfig(file, names, has_keypoints=has_keypoints) if names else None
+
+
+def _read_name_list(file: Path) -> YoloConfig:
+    names = [name for _, line in read_lines(file) if (name := tidy(line.rstrip(',;')))]
+    if not names:
+        raise UserError(f'{file} is empty. Write the name of one class on each line.')
+    notes = _label_studio_notes(file.parent)
+    if notes is None or len(notes.names) != len(names):
+        return YoloConfig(file, dict(enumerate(names)))
+    # The list is written in the order of the notes, and may have been reworded since.
+    if set(names) != set(notes.names.values()):
+        notes.names = dict(zip(notes.names, names, strict=True))
+    return notes
+
+
 def read_config(file: Path) -> YoloConfig:
     if file.suffix.lower() not in ('.yaml', '.yml'):
-        lines = [tidy(line.rstrip(',;')) for _, line in read_lines(file)]
-        if not any(lines):
-            raise UserError(f'{file} is empty. Write the name of one class on each line.')
-        return YoloConfig(file, dict(enumerate(filter(None, lines))))
+        return _read_name_list(file)
     document = read_yaml(file)
     if not isinstance(document, dict):
         document = {}

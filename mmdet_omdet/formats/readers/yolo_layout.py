@@ -14,9 +14,11 @@ from mmdet_omdet.formats.folders import (
     parts_of,
     paths_in,
 )
+from mmdet_omdet.formats.readers.image_finder import key_of
 from mmdet_omdet.formats.readers.number_rows import first_row
 from mmdet_omdet.formats.readers.place import Place
 from mmdet_omdet.formats.readers.visdrone import is_visdrone
+from mmdet_omdet.formats.readers.yolo import LARGEST_FRACTION
 from mmdet_omdet.formats.readers.yolo_config import NAME_LISTS, find_config, read_config
 from mmdet_omdet.formats.readers.yolo_pool import Pair, Pool
 from mmdet_omdet.formats.split_names import in_order, is_split_name, role_of
@@ -75,9 +77,17 @@ def _label_files(place: Place) -> Listing:
         names = [name for name in names if _may_be_label(folder, name)]
         row = first_row(folder, names)
         is_named = 'labels' in Path(os.path.relpath(folder, place.root.parent)).parts
-        if names and not is_visdrone(row) and (row or is_named):
+        if names and not is_visdrone(row) and (is_named or _are_labels(place, names, row)):
             labels[folder] = names
     return labels
+
+
+def _are_labels(place: Place, names: list[str], row: list[float] | None) -> bool:
+    """Rows in pixels are faulty labels if named as images are, and else such as VOC's results."""
+    if row is None or max(row[1:5]) <= LARGEST_FRACTION or place.file or place.images:
+        return row is not None
+    stems = {key_of(name[:-4]) for name in names}
+    return any(key_of(image) in stems for own in place.files(IMAGE).values() for image in own)
 
 
 def _may_be_label(folder: str, name: str) -> bool:

@@ -19,6 +19,7 @@ from mmdet_omdet.formats.readers.image_finder import key_of
 from mmdet_omdet.formats.readers.pairing import pair_folders
 from mmdet_omdet.formats.readers.place import Place
 from mmdet_omdet.formats.readers.yolo_config import YoloConfig
+from mmdet_omdet.formats.readers.yolo_keypoints import seem_keypoints
 from mmdet_omdet.formats.text_files import MAX_LIST_FILE, read_lines
 
 Pair = tuple[ImageEntry, str | None]
@@ -55,10 +56,17 @@ class Pool:
         }
 
     @cached_property
+    def _has_keypoints(self) -> bool:
+        if self.config and self.config.has_keypoints:
+            return True
+        folders = [folder for folder, pairs in self._by_folder.items() if pairs]
+        return seem_keypoints(paths_in({folder: self.labels[folder] for folder in folders}))
+
+    @cached_property
     def _names(self) -> dict[int, str]:
         if self.config:
             return self.config.names
-        table, _ = yolo.read_rows(paths_in(self.labels), None)
+        table, _ = yolo.read_rows(paths_in(self.labels), None, self._has_keypoints)
         return {int(number): f'{number:.0f}' for number in np.unique(table[:, 0])}
 
     def in_label_folders(self, folders: list[str]) -> list[Pair]:
@@ -107,7 +115,7 @@ class Pool:
 
     def read(self, pairs: list[Pair]) -> Annotations:
         pairs = sorted(pairs, key=lambda pair: pair[0].path or pair[0].name)
-        annotations = yolo.read(pairs, self.config, self._names)
+        annotations = yolo.read(pairs, self.config, self._names, self._has_keypoints)
         if bare := [os.path.basename(e.path) for e, label in pairs if e.path and not label]:
             what = 'Images without a label file, taken to have no objects'
             annotations.problems.append(listed(what, bare))

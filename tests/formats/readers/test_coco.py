@@ -69,7 +69,14 @@ def test_the_other_files_of_cocos_download_are_no_splits(tmp_path, content):
 
 
 def test_boxes_are_clipped_and_those_without_area_counted(read, content):
-    boxes = [[-10, 50, 30, 90], [5, 5, 0, 9], [200, 5, 9, 9], [9, 9, -5, 5], [], ['nan', 0, 9, 9]]
+    boxes = [
+        [-10, 50, 30, 90],
+        [5, 5, 0, 9],
+        [200, 5, 9, 9],
+        [-1, -1, -1, -1],
+        [],
+        ['nan', 0, 9, 9],
+    ]
     content['annotations'] = [dict(image_id=0, category_id=1, bbox=box) for box in boxes]
     split = read(content)
     assert split.records[0].boxes.tolist() == [[0, 50, 20, 64]]

@@ -127,6 +127,27 @@ def test_odvg_without_its_label_map_asks_for_it(tmp_path):
         first(root, 'train')
 
 
+@pytest.mark.parametrize(
+    ('layout', 'file', 'old', 'new'),
+    [
+        ('yolo', 'val/labels/val_000.txt', ' 0.375000\n', ' -0.375000\n'),
+        ('visdrone', '*-val/annotations/val_000.txt', '8,10,32,24', '40,34,-32,-24'),
+        ('crowdhuman', '*_val.odgt', '8, 10, 32, 24', '40, 10, -32, 24'),
+        ('deeplesion', 'DL_info.csv', '9, 11, 41, 35', '41, 35, 9, 11'),
+        ('wider_face', '*/*_val_bbx_gt.txt', '8 10 32 24', '8 34 32 -24'),
+        ('wider_pedestrian', '*/val_bbox.txt', '8 10 32 24', '40 10 -32 24'),
+        ('phrasecut', 'refer_val.json', '8, 10, 32, 24', '40, 34, -32, -24'),
+        ('odvg', 'odvg_train.jsonl', '8, 10, 40, 34', '40, 10, 8, 34'),
+    ],
+)
+def test_a_box_drawn_from_another_corner_is_the_same_box(layout, file, old, new, tmp_path):
+    (path,) = getattr(layouts, layout)(tmp_path).glob(file)
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+    record = first(tmp_path, 'train' if layout == 'odvg' else 'val')
+    assert np.array_equal(record.boxes[:2], layouts.BOXES)
+
+
 PIECES = [b'', b'-', b'0', b'9' * 30, b'1e999', b'nan', b'null', b',', b';', b' ', b'\n', b'"']
 PIECES += [b'[', b']', b'{', b':', b'<', b'&', b'\\', b'/', b'\0', b'\xff', 'é²'.encode()]
 

@@ -140,3 +140,45 @@ def test_names_that_look_the_same_are_one_class_and_case_is_pointed_out(read):
     split = read(layouts.voc_xml('a.jpg', names, boxes=BOXES[:1] * 3))
     assert split.classes == ('Café noir', 'café noir')
     assert 'differ only in case' in split.problems[0]
+
+
+BOX = '<bndbox><xmin>29</xmin><ymin>23</ymin><xmax>69</xmax><ymax>43</ymax></bndbox>'
+ROTATION = '<attributes><attribute><name>rotation</name><value>{}</value></attribute></attributes>'
+POLYGON = '<polygon><x1>29</x1><y1>23</y1><x2>69</x2><y2>30</y2><x3>40</x3><y3>43</y3></polygon>'
+POINTS = ''.join(f'<pt><x>{x}</x><y>{y}</y></pt>' for x, y in [(29, 23), (69, 30), (40, 43)])
+TURNED = '<robndbox><cx>48</cx><cy>32</cy><w>40</w><h>20</h><angle>1.570796</angle></robndbox>'
+CVAT = '<source><database>Unknown</database><annotation>Unknown</annotation></source>'
+
+
+@pytest.mark.parametrize(
+    ('head', 'shape', 'expected'),
+    [
+        (CVAT, BOX + ROTATION.format('0.0'), [29, 23, 69, 43]),
+        (CVAT, BOX + ROTATION.format('90.0'), [39, 13, 59, 53]),
+        ('<owner><name>Label Studio</name></owner>', BOX, [29, 23, 69, 43]),
+        ('<database/><annotation/><image/>', '<difficult/>' + BOX, [29, 23, 69, 43]),
+        ('', '<type>robndbox</type>' + TURNED, [38, 12, 58, 52]),
+        ('<source><database>roboflow.com</database></source>', BOX + POLYGON, [28, 22, 68, 42]),
+        ('', POLYGON, [28, 22, 68, 42]),
+        ('', f'<deleted>0</deleted><polygon>{POINTS}</polygon>', [28, 22, 68, 42]),
+        ('', POLYGON.replace('polygon', 'bndbox'), [28, 22, 68, 42]),
+        (f'<object><name>b</name><deleted>1</deleted>{BOX}</object>', BOX, [28, 22, 68, 42]),
+    ],
+    ids=[
+        'cvat',
+        'cvat turned',
+        'label studio',
+        'labelme',
+        'rolabelimg',
+        'roboflow',
+        'polygon',
+        'points',
+        'corners',
+        'deleted',
+    ],
+)
+def test_each_tools_shape_gives_the_box_around_it(head, shape, expected, read):
+    xml = layouts.voc_xml('a.jpg', []).replace('<size>', head + '<size>')
+    end = f'<object><name>a</name>{shape}</object></annotation>\n'
+    (box,) = read(xml.removesuffix('</annotation>\n') + end).records[0].boxes
+    assert box == pytest.approx(expected, abs=0.001)

@@ -140,3 +140,80 @@ def test_a_label_file_that_is_named_like_a_split_is_read(tmp_path):
     layouts.write_image(tmp_path / 'train' / 'images' / 'train2017.jpg')
     layouts.write_file(tmp_path / 'train' / 'labels' / 'train2017.txt', layouts.yolo_rows())
     assert [len(record.boxes) for record in open_data(tmp_path).read('train').records] == [2] * 4
+
+
+@pytest.mark.parametrize(
+    'points',
+    [
+        '0.3 0.4 2 0.7 0.6 2',
+        '0.3 0.4 2 0 0 0 0.9 0.9 1',
+        '0.3 0.4 1',
+        '0.3 0.4 1 0.7 0.6 1',
+        '0.3 0.4 0.91 0.7 0.6 0.35 0.5 0.5 0.02',
+        '0.3 0.4 0.7 0.6 0 0 0.5 0.5',
+    ],
+    ids=['flags', 'hidden', 'one', 'flags of 1', 'confidences', 'no flags'],
+)
+def test_keypoints_are_told_by_their_rows_where_no_file_declares_them(points, root):
+    for file in root.glob('*/labels/*.txt'):
+        file.write_text(f'1 0.5 0.5 0.5 0.25 {points}\n')
+    assert open_data(root).read('val').records[0].boxes.tolist() == [[24, 24, 72, 40]]
+
+
+@pytest.mark.parametrize(
+    ('points', 'expected'),
+    [
+        ('0.5 0.25 0.75 0.5 0.5 0.75 0.25 0.5', [24, 16, 72, 48]),
+        ('0.25 0.25 0.5 0.25 0.75 0.5 1 0.75 0.25 1', [24, 16, 96, 64]),
+        ('0.5 0.5 0.5625 0.5 0.5625 0.53 0.5625 0.5625 0.5 0.5625', [48, 32, 54, 36]),
+    ],
+    ids=['oriented box', 'at the borders', 'small'],
+)
+def test_polygons_of_one_length_are_not_taken_for_keypoints(points, expected, root):
+    for file in root.glob('*/labels/*.txt'):
+        file.write_text(f'1 {points}\n')
+    assert open_data(root).read('val').records[0].boxes.tolist() == [expected]
+
+
+@pytest.mark.parametrize(
+    ('ids', 'lines', 'expected'),
+    [
+        (dict(cat=0, dog=1), 'cat\ndog', ['cat', 'dog']),
+        (dict(dog=1, cat=0), 'dog\ncat', ['cat', 'dog']),
+        (dict(ant=7, dog=1, cat=0), 'ant\ndog\ncat', ['cat', 'dog']),
+        (dict(dog=1, cat=0), 'Hund\nKatze', ['Katze', 'Hund']),
+        (dict(dog=1, cat=0), None, ['cat', 'dog']),
+    ],
+    ids=['plain', 'ids', 'gaps', 'reworded', 'no list'],
+)
+def test_label_studios_classes_have_the_ids_of_its_notes(ids, lines, expected, tmp_path):
+    (layouts.yolo(tmp_path, splits=['a'], folder='{kind}') / 'data.yaml').unlink()
+    categories = [dict(id=id, name=name) for name, id in ids.items()]
+    notes = dict(categories=categories, info=dict(contributor='Label Studio'))
+    layouts.write_file(tmp_path / 'notes.json', notes)
+    if lines:
+        layouts.write_file(tmp_path / 'classes.txt', lines)
+    source = open_data(tmp_path)
+    split = source.read('all')
+    assert (source.format, source.notes, len(split.records)) == ('yolo', [], layouts.COUNT)
+    assert [split.classes[label] for label in split.records[0].labels] == expected
+
+
+def test_cvats_lists_give_its_subsets(tmp_path):
+    subsets = ('Train', 'Validation')
+    layouts.yolo(tmp_path, splits=subsets, folder='{kind}/{split}')
+    for name in subsets:
+        paths = [f'data/images/{name}/{stem}.jpg' for stem in layouts.stems(name)]
+        layouts.write_file(tmp_path / f'{name}.txt', '\n'.join(paths))
+    text = 'Train: Train.txt\nValidation: Validation.txt\nnames:\n  0: cat\n  1: dog\npath: .'
+    layouts.write_file(tmp_path / 'data.yaml', text)
+    source = open_data(tmp_path)
+    for split in (source.read_training(), source.read_held_out()):
+        assert ([len(record.boxes) for record in split.records], split.problems) == ([2] * 3, [])
+
+
+def test_labels_in_pixels_beside_their_images_are_named_as_such(tmp_path):
+    layouts.write_image(tmp_path / 'a.jpg')
+    layouts.write_file(tmp_path / 'a.txt', '0 48 32 20 20')
+    with pytest.raises(UserError, match='pixels'):
+        open_data(tmp_path).read('all')
