@@ -11,8 +11,8 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.records import Split
 from mmdet_omdet.ranking.result import FineTuning
 from mmdet_omdet.ranking.sample import Sample
-from mmdet_omdet.ranking.store import cache_key, read_cached, write_cached
 from mmdet_omdet.storage.atomic import write_text
+from mmdet_omdet.storage.cache import Cache, cache_key
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.identity import fingerprint
 from mmdet_omdet.zoo.mmdet_files import checkpoint_file
@@ -74,7 +74,7 @@ def config_text(entry: ZooEntry, data: TrainingData, mirror: bool = True) -> str
     """The config, as Python."""
     weights = entry.checkpoint and str(checkpoint_file(entry))
     key = cache_key(fingerprint(entry), repr(entry), weights, asdict(data), mirror)
-    text = read_cached('configs', key)
+    text = Cache('configs').read(key)
     if text is None:
         from mmdet_omdet.engine.config_text import assignments  # These need torch.
         from mmdet_omdet.finetuning.recipe import recipe_for
@@ -86,7 +86,7 @@ def config_text(entry: ZooEntry, data: TrainingData, mirror: bool = True) -> str
             'The schedule': _schedule(recipe, data),
         }
         text = '\n'.join(f'# {title}\n{assignments(part)}' for title, part in sections.items())
-        write_cached('configs', key, text)
+        Cache('configs').write(key, text)
     return text
 
 

@@ -13,10 +13,12 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import progress
-from mmdet_omdet.storage.tensor_memo import remembered_output
+from mmdet_omdet.storage.cache import Cache
+from mmdet_omdet.storage.digest import model_revision
 
 BATCH = 256
 CACHED_PHRASES = 50_000
+_OUTPUTS = Cache('text', code=('models', 'zoo', 'ops', 'storage'))
 
 
 def with_signature(feature: Tensor, phrase: str) -> Tensor:
@@ -62,8 +64,14 @@ class TextTower:
 
     def _remembered(self, question: object, compute: Callable[[], Tensor]) -> Tensor:
         """Loading the model is what takes long. After that, the disk's cache would only grow."""
-        is_loaded = '_model' in vars(self)
-        return compute() if is_loaded else remembered_output(self.name, question, compute)
+        if '_model' in vars(self):
+            return compute()
+        if (stored := _OUTPUTS.read((model_revision(self.name), question))) is not None:
+            return torch.from_numpy(stored)
+        result = compute()
+        if revision := model_revision(self.name):  # Computing may have downloaded the model.
+            _OUTPUTS.write((revision, question), result.numpy())
+        return result
 
     def _encode(self, phrases: list[str], device: torch.device) -> Tensor:
         tokenised = self._windows([phrase.replace('_', ' ') for phrase in phrases])

@@ -8,11 +8,12 @@ from mmdet_omdet.progress import progress
 from mmdet_omdet.ranking.agreement import Agreement, Measure, agreement
 from mmdet_omdet.ranking.confidence import det_logme
 from mmdet_omdet.ranking.result import Evaluation, Ranking
-from mmdet_omdet.ranking.store import cache_key, read_cached, write_cached
+from mmdet_omdet.storage.cache import Cache
 
 # The weights of the paper's Figure 4, and the rows of its Tables 4 and 5.
 MUS = (0, 0.2, 0.4, 0.6, 0.8, *range(1, 11))
 STEPS = ('logme', 'border_norm', 'center_norm', 'joint_coordinates', 'u_logme', 'det_logme')
+_AGREEMENTS = Cache('agreement', code=('ranking',), libraries=('numpy', 'scipy'), settings=())
 
 
 def evaluate(ranking: Ranking) -> Evaluation | None:
@@ -47,10 +48,6 @@ def evaluate(ranking: Ranking) -> Evaluation | None:
 
 
 def _remembered_agreement(scores: np.ndarray, truth: np.ndarray) -> Agreement:
-    key = cache_key(scores, truth)
-    if stored := read_cached('agreement', key):
-        measures = {name: Measure(**stored[name]) for name in ('tau_w', 'tau', 'rel_at_1')}
-        return Agreement(**{**stored, **measures})
-    result = agreement(scores, truth)
-    write_cached('agreement', key, asdict(result))
-    return result
+    stored = _AGREEMENTS.get((scores, truth), lambda: asdict(agreement(scores, truth)))
+    measures = {name: Measure(**stored[name]) for name in ('tau_w', 'tau', 'rel_at_1')}
+    return Agreement(**stored | measures)

@@ -13,14 +13,7 @@ from mmdet_omdet.ranking.scores.moments import Moments
 from mmdet_omdet.ranking.scores.objects import in_row_space
 from mmdet_omdet.ranking.scores.sfda import NotApplicable, sfda
 from mmdet_omdet.ranking.scores.subsamples import score_subsamples
-from mmdet_omdet.ranking.store import (
-    StoredFeatures,
-    cache_key,
-    features_path,
-    read_cached,
-    read_points,
-    write_cached,
-)
+from mmdet_omdet.ranking.stored_features import CACHE, StoredFeatures, read_back, read_maps
 
 
 @dataclass(frozen=True)
@@ -31,13 +24,17 @@ class Cost:
     parameters: int
     gflops: float
 
+    @staticmethod
+    def key(fingerprint: str, sample: Sample) -> tuple:
+        return 'cost', fingerprint, sample.typical_size
+
     @classmethod
     def read(cls, fingerprint: str, sample: Sample) -> 'Cost | None':
-        stored = read_cached('costs', cache_key(fingerprint, sample.typical_size))
+        stored = CACHE.read(cls.key(fingerprint, sample))
         return stored and cls(**stored)
 
     def write(self, fingerprint: str, sample: Sample) -> None:
-        write_cached('costs', cache_key(fingerprint, sample.typical_size), asdict(self))
+        CACHE.write(self.key(fingerprint, sample), asdict(self))
 
 
 @dataclass(frozen=True)
@@ -57,14 +54,14 @@ class ModelScores:
 
 def read_scores(fingerprint: str, sample: Sample, with_knas: bool) -> ModelScores | None:
     """The stored scores, if they have all that is asked for."""
-    stored = read_cached('scores', cache_key(fingerprint, sample.key, with_knas))
+    stored = CACHE.read(('scores', fingerprint, sample.key, with_knas))
     return stored and ModelScores(**{**stored, 'cost': Cost(**stored['cost'])})
 
 
 def score_model(fingerprint: str, sample: Sample, with_knas: bool) -> ModelScores:
     """Score a model whose features and cost are stored, and store the result."""
     features = StoredFeatures(
-        [features_path(fingerprint, shard.key) for shard in sample.shards],
+        [shard.features_key(fingerprint) for shard in sample.shards],
         [shard.object_count for shard in sample.shards],
     )
     objects, reduced = sample.objects, in_row_space(features)
@@ -85,16 +82,15 @@ def score_model(fingerprint: str, sample: Sample, with_knas: bool) -> ModelScore
 
         scores['knas'] = knas(features, objects)
 
-    cost = Cost.read(fingerprint, sample)
-    assert cost is not None
-    measured = ModelScores(cost, scores, subsamples, not_applicable)
-    write_cached('scores', cache_key(fingerprint, sample.key, with_knas), asdict(measured))
-    return measured
+    cost = Cost(**read_back(Cost.key(fingerprint, sample)))
+    result = ModelScores(cost, scores, subsamples, not_applicable)
+    CACHE.write(('scores', fingerprint, sample.key, with_knas), asdict(result))
+    return result
 
 
 def _head_score(fingerprint: str, sample: Sample) -> tuple[float, list[float]]:
     shards = [shard for shard in sample.shards if shard.has_points]
-    stored = read_points([shard.points_path(fingerprint) for shard in shards])
+    stored = read_maps([shard.points_key(fingerprint) for shard in shards])
     maps = len(stored) // 2
     features = merge_maps(stored[:maps])
     grids = balanced([np.concatenate([*blocks()]) for blocks in stored[maps:]])

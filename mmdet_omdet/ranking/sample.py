@@ -16,7 +16,8 @@ from mmdet_omdet.progress import progress
 from mmdet_omdet.ranking.points import Points, draw_points
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.scores.objects import Objects
-from mmdet_omdet.ranking.store import cache_key, features_path, points_path
+from mmdet_omdet.ranking.stored_features import CACHE, has_maps
+from mmdet_omdet.storage.cache import cache_key
 from mmdet_omdet.storage.digest import read_digest
 from mmdet_omdet.storage.file_memo import remembered
 
@@ -55,17 +56,20 @@ class Shard:
         images = enumerate(zip(self.records, self.sizes, strict=True), self.first)
         return [draw_points(record, size, seed) for seed, (record, size) in images]
 
-    def points_path(self, fingerprint: str) -> Path:
-        return points_path(fingerprint, cache_key(self.key, self.first, self.opening_key))
+    def features_key(self, fingerprint: str) -> tuple:
+        return 'features', fingerprint, self.key
 
-    def directions_path(self, fingerprint: str) -> Path:
-        """Where the channels are named that the head score keeps, of all shards alike."""
-        return points_path(fingerprint, cache_key(self.opening_key))
+    def points_key(self, fingerprint: str) -> tuple:
+        return 'points', fingerprint, self.key, self.first, self.opening_key
+
+    def directions_key(self, fingerprint: str) -> tuple:
+        """Of the channels that the head score keeps, of all shards alike."""
+        return 'directions', fingerprint, self.opening_key
 
     def is_stored(self, fingerprint: str) -> bool:
-        """Whether the cache has all features of a model for these images."""
-        has_boxes = features_path(fingerprint, self.key).exists()
-        return has_boxes and (not self.has_points or self.points_path(fingerprint).exists())
+        """Whether the cache has all features of a model for these images, intact."""
+        has_boxes = CACHE.read(self.features_key(fingerprint)) is not None
+        return has_boxes and (not self.has_points or has_maps(self.points_key(fingerprint)))
 
 
 @dataclass(frozen=True)
@@ -119,7 +123,6 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     objects = Objects.of(boxes, labels, sizes.astype(np.float32)[image_of])
 
     digests = remembered('image_digests', [record.image for record in records], _digests)
-    precision = os.environ.get('OMDET_PRECISION', '')
     shards: list[Shard] = []
     cuts = {min(OPENING_IMAGES, len(records)), *range(0, len(records), SHARD_IMAGES), len(records)}
     for first, end in pairwise(sorted(cuts)):
@@ -127,7 +130,7 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
         own = boxes[starts[first] : starts[end]]
         counts = np.diff(starts[first : end + 1])
         windows = [record.window for record in records[images]]
-        key = cache_key(digests[images], windows, sizes[images], counts, own, precision)
+        key = cache_key(digests[images], windows, sizes[images], counts, own)
         opening_key = shards[0].key if shards else key
         shards.append(Shard(records[images], sizes[images], len(own), key, first, opening_key))
 

@@ -9,14 +9,14 @@ from mmdet_omdet.ranking.model_scores import ModelScores, read_scores, score_mod
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.result import Skipped
 from mmdet_omdet.ranking.sample import Sample
-from mmdet_omdet.ranking.store import store_dir
+from mmdet_omdet.ranking.stored_features import CACHE
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.identity import fingerprint
 
 
 @dataclass(frozen=True)
 class ZooScores:
-    """Both lists are in the zoo's order."""
+    """The models that were scored and those that could not be, each in the zoo's order."""
 
     scored: list[tuple[ZooEntry, ModelScores]]
     skipped: list[Skipped]
@@ -36,25 +36,26 @@ def score_zoo(
         models = {
             fingerprints[entry.name]: entry for entry in entries if entry.name in fingerprints
         }
-        stored = {key: read_scores(key, sample, with_knas) for key in models}
+        # All must agree on what is left to do, so each entry is read by one of them.
+        asked = processes.share([*models])
+        stored = processes.merge({key: read_scores(key, sample, with_knas) for key in asked})
         pending = {key: entry for key, entry in models.items() if stored[key] is None}
-        failures = {}
+        failures: dict[str, str] = {}
         if pending:
             # Imported here, so that a repeated run needs no torch.
             from mmdet_omdet.ranking.features.computing import store_features
 
-            failures = store_features(pending, sample, processes, device)
-        failures = processes.merge(failures)
-        ready = [key for key in pending if key not in failures]
-        _check_shared_cache(ready, sample, processes)
-        own = progress(processes.share(ready), 'Scores', disable=not processes.is_first)
-        stored |= processes.merge({key: score_model(key, sample, with_knas) for key in own})
+            with CACHE.relied_on():
+                failures = processes.merge(store_features(pending, sample, processes, device))
+                ready = processes.share([key for key in pending if key not in failures])
+                own = progress(ready, 'Scores', disable=not processes.is_first)
+                stored |= processes.merge({key: score_model(key, sample, with_knas) for key in own})
 
     result = ZooScores([], [])
     for entry in entries:
         key = fingerprints.get(entry.name, '')
-        if measured := stored.get(key):
-            result.scored.append((entry, measured))
+        if scores := stored.get(key):
+            result.scored.append((entry, scores))
         else:
             result.skipped.append(Skipped(entry.name, reasons.get(entry.name) or failures[key]))
     if not result.scored:
@@ -73,15 +74,6 @@ def _identify(
         except UserError as error:
             reasons[entry.name] = str(error)
     return processes.merge(fingerprints), processes.merge(reasons)
-
-
-def _check_shared_cache(models: list[str], sample: Sample, processes: Processes) -> None:
-    stored = (shard.is_stored(key) for key in models for shard in sample.shards)
-    if processes.count > 1 and not all(stored):
-        raise UserError(
-            f'the features of the other processes are not in {store_dir()}; '
-            'set OMDET_CACHE to a folder that all machines share'
-        )
 
 
 def _nothing_left(skipped: list[Skipped], entries: Sequence[ZooEntry]) -> str:

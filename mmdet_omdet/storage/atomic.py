@@ -9,18 +9,20 @@ from pathlib import Path
 
 
 @contextmanager
-def atomic_path(path: Path) -> Iterator[Path]:
+def atomic_path(path: Path, durable: bool = True) -> Iterator[Path]:
     """Yield a hidden temporary path, which replaces ``path`` if the block ends without an error.
 
-    It keeps the suffix, for writers that choose a format by it.
+    It keeps the suffix, for writers that choose a format by it. ``durable`` waits until the
+    content is on the disk.
     """
     partial = path.with_name(f'.partial-{uuid.uuid4().hex}{path.suffix}')
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with explaining_full_disk(path):
             yield partial
-            with partial.open('rb+') as file:
-                os.fsync(file.fileno())
+            if durable:
+                with partial.open('rb+') as file:
+                    os.fsync(file.fileno())
             partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

@@ -1,15 +1,15 @@
-"""SHA-256 of large files, read once for as long as they do not change."""
+"""Tell whether files or a model have changed, reading as little as possible."""
 
 import hashlib
 import time
 from contextlib import suppress
 from pathlib import Path
 
-from mmdet_omdet.storage.atomic import write_text
-from mmdet_omdet.storage.cache import cache_dir
+from mmdet_omdet.storage.cache import Cache
 
 # File times advance in ticks, so a write just after another may leave them as they were.
 _CLOCK_TICK = 0.02
+_DIGESTS = Cache('digests', code=('storage',), libraries=(), settings=())
 
 
 def text_digest(text: str) -> str:
@@ -28,14 +28,23 @@ def read_digest(path: Path) -> str:
 
 def file_digest(path: Path) -> str:
     """``read_digest``, remembered in the cache until the file is written to or replaced."""
-    status = path.stat()
-    identity = (path.resolve(), status.st_ino, status.st_size, status.st_mtime, status.st_ctime)
-    memo = cache_dir() / 'digests' / text_digest(repr(identity))
-    if memo.is_file():
-        return memo.read_text(encoding='utf-8')
-    if time.time() - status.st_ctime < _CLOCK_TICK:
+    if time.time() - path.stat().st_ctime < _CLOCK_TICK:
         time.sleep(_CLOCK_TICK)
-    digest = read_digest(path)
-    with suppress(OSError):  # A cache that is full or read-only costs only time.
-        write_text(memo, digest)
-    return digest
+    return _DIGESTS.get(_state(path), lambda: read_digest(path))
+
+
+def model_revision(model: str) -> object:
+    """The state of a folder's files, or a model's snapshot in the hub's cache. None if unknown."""
+    with suppress(ImportError, OSError, ValueError):
+        if Path(model).is_dir():
+            return [*map(_state, sorted(Path(model).iterdir()))]
+        from huggingface_hub import try_to_load_from_cache
+
+        config = try_to_load_from_cache(model, 'config.json')
+        return config if isinstance(config, str) else None
+    return None
+
+
+def _state(path: Path) -> tuple:
+    status = path.stat()
+    return path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

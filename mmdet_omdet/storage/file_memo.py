@@ -1,17 +1,12 @@
 """Remember something about each of many files, for as long as the file does not change."""
 
-import json
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from mmdet_omdet.storage.atomic import write_text
-from mmdet_omdet.storage.cache import cache_dir
-from mmdet_omdet.storage.digest import text_digest
-from mmdet_omdet.version import __version__
+from mmdet_omdet.storage.cache import IMAGE_LIBRARIES, Cache
 
 # File times advance in ticks, of two seconds on FAT. A newer file could change unnoticed.
 SETTLED_SECONDS = 2
@@ -29,10 +24,8 @@ def remembered(
     """
     if not paths:
         return []
-    memo = cache_dir() / kind / text_digest(f'{__version__} {Path(paths[0]).parent}')
-    known: dict[str, list] = {}
-    with suppress(OSError, ValueError):
-        known = json.loads(memo.read_bytes())
+    cache, folder = Cache(kind, libraries=IMAGE_LIBRARIES, settings=()), Path(paths[0]).parent
+    known = cache.read(folder) or {}
     identities = {path: _identity(path) for path in paths}
     results = {
         path: known[path][1]
@@ -43,8 +36,7 @@ def remembered(
     results.update(zip(new, compute(new), strict=True))
     if lasting := [path for path in new if identities[path] and is_lasting(results[path])]:
         known.update({path: [identities[path], results[path]] for path in lasting})
-        with suppress(OSError):  # A cache that is full or read-only costs only time.
-            write_text(memo, json.dumps(known))
+        cache.write(folder, known)
     return [results[path] for path in paths]
 
 

@@ -7,13 +7,12 @@ from typing import Any
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage import hosts
-from mmdet_omdet.storage.atomic import write_text
-from mmdet_omdet.storage.cache import cache_dir
-from mmdet_omdet.storage.digest import text_digest
+from mmdet_omdet.storage.cache import Cache
 from mmdet_omdet.zoo.entries import ZooEntry
 
 _WEIGHTS = ('model.safetensors', 'pytorch_model.bin')
 _TIMEOUT = 10.0
+_TIMM_DEFAULTS = Cache('timm_defaults', code=('zoo',), libraries=('timm',), settings=())
 
 
 def hub_folder(entry: ZooEntry) -> Path:
@@ -56,15 +55,16 @@ def _timm_repository(name: str) -> str:
     if '.' in name:
         return f'timm/{name}'
     # Only timm knows which weights are an architecture's default, and importing it takes seconds.
-    memo = cache_dir() / 'timm_defaults' / text_digest(name)
-    if not memo.is_file():
-        import timm
+    return _TIMM_DEFAULTS.get(name, lambda: _timm_default(name))
 
-        settings = timm.get_pretrained_cfg(name)
-        if settings is None or not settings.hf_hub_id:
-            raise UserError(f'timm has no weights for {name!r}. See timm.list_pretrained().')
-        write_text(memo, settings.hf_hub_id)
-    return memo.read_text(encoding='utf-8')
+
+def _timm_default(architecture: str) -> str:
+    import timm
+
+    settings = timm.get_pretrained_cfg(architecture)
+    if settings is None or not settings.hf_hub_id:
+        raise UserError(f'timm has no weights for {architecture!r}. See timm.list_pretrained().')
+    return settings.hf_hub_id
 
 
 def _cached(entry: ZooEntry, repository: str) -> Path | None:

@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import shlex
@@ -13,7 +14,7 @@ import torch
 from PIL import Image
 from support import layouts
 from support.docs import code_blocks
-from support.faults import FAULTS, contents, failing_write
+from support.faults import FAULTS, contents, damage_files, failing_write
 from support.tiny_zoo import edit_labels, tiny_model, tiny_weights, write_target, write_zoo
 
 from mmdet_omdet.cli.main import main
@@ -254,25 +255,45 @@ def test_an_interrupted_run_resumes(project, monkeypatch):
 
 
 @pytest.mark.parametrize(('fault', 'status', 'message'), FAULTS)
-def test_a_broken_off_write_leaves_nothing_that_is_taken_as_whole(
-    project, monkeypatch, fault, status, message
-):
-    def broken_off(folder, after, *options):
-        with failing_write(fault, project.folder / folder, after):
+def test_a_broken_off_write_leaves_nothing_that_is_taken_as_whole(project, fault, status, message):
+    def broken_off(after, *options):
+        with failing_write(fault, project.folder / 'out', after):
             assert main(['rank', *project.arguments(*options)]) == status
         (line,) = project.capsys.readouterr().err.splitlines()
         assert message in line and not list(project.folder.rglob('.partial*'))
 
     project.entries.pop()
-    expected = scores(project.rank())
+    project.rank()
     earlier = contents(project.folder / 'out')
     for after in (1, 3):  # The config comes first, and is the same.
-        broken_off('out', after, '--mu', 2)
+        broken_off(after, '--mu', 2)
         assert contents(project.folder / 'out') == earlier
-    monkeypatch.setenv('OMDET_CACHE', str(project.folder / 'fresh'))
-    for kind in ('features', 'scores'):
-        broken_off(f'fresh/ranking/{kind}', kind == 'features')
-    assert scores(project.rank()) == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize('after', [0, 9])
+def test_a_full_cache_costs_only_time(project, after):
+    project.entries.pop()
+    with failing_write(OSError(errno.ENOSPC, 'No space'), project.folder / 'cache', after):
+        expected = scores(project.rank())
+    assert project.printed.err.count('will not be kept') == 1
+    assert scores(project.rank()) == expected and project.extracted > 0
+    assert not list(project.folder.rglob('.partial*'))
+
+
+def computed(cache):
+    return sorted(cache.glob('computed/*/*/*'), key=lambda path: path.stat().st_size)
+
+
+def test_a_damaged_cache_is_made_again_and_moves_no_score(project):
+    project.entries.pop()
+    expected, cache = scores(project.rank()), project.folder / 'cache'
+    damage_files(computed(cache))
+    assert scores(project.rank()) == expected
+    assert project.extracted == 20
+
+    damage_files(computed(cache)[-1:], ['zeroed'])
+    assert scores(project.rank('--knas')).items() > expected.items()
+    assert project.extracted == 12  # the largest shard
 
 
 def test_two_processes_give_the_result_of_one(project):
@@ -288,7 +309,8 @@ def test_two_processes_give_the_result_of_one(project):
     command = [sys.executable, '-m', 'torch.distributed.run', *launch, *shown[1:]]
     command += project.arguments()
     loopback = 'lo' if sys.platform == 'linux' else 'lo0'
-    settings = dict(OMDET_CACHE=str(project.folder / 'fresh'), GLOO_SOCKET_IFNAME=loopback)
+    settings = dict(GLOO_SOCKET_IFNAME=loopback)
+    damage_files(computed(project.folder / 'cache')[:-2])
     (project.folder / 'out' / 'ranking.json').unlink()
     run = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     assert run.returncode == 0, run.stderr

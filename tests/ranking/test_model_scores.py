@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from support.objects import as_objects, make_objects
 
+from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.records import Record
 from mmdet_omdet.ranking import iou_logme, u_logme
 from mmdet_omdet.ranking.model_scores import Cost, read_scores, score_model
 from mmdet_omdet.ranking.points import POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE
 from mmdet_omdet.ranking.sample import HEAD_IMAGES, Sample, Shard
-from mmdet_omdet.ranking.store import features_path, write_features, write_points
+from mmdet_omdet.ranking.stored_features import CACHE, write_maps
 
 
 def stored_sample(features, boxes, labels, shard_rows):
@@ -21,9 +22,9 @@ def stored_sample(features, boxes, labels, shard_rows):
         rows = features[start : start + shard_rows].astype(np.float32)
         key, first = f'{len(features)}-{start}', HEAD_IMAGES * len(shards)
         shards.append(Shard([record] * 4, np.full((4, 2), 9), len(rows), key, first, ''))
-        write_features(features_path('model', shards[-1].key), rows)
+        CACHE.write(shards[-1].features_key('model'), rows)
     read = [np.eye(4 * count, 3, dtype='f4') for count in (POINTS_PER_IMAGE, PROPOSALS_PER_IMAGE)]
-    write_points(shards[0].points_path('model'), read)
+    write_maps(shards[0].points_key('model'), read)
     bounds = [len(features) * group // 4 for group in range(5)]
     sample = Sample(shards, as_objects(boxes, labels), [], np.ones((4, 2)), 4, bounds, 'sample')
     Cost(features.shape[1], 1, 1.0).write('model', sample)
@@ -40,6 +41,13 @@ def test_stored_features_score_as_one_array(count, channels, shard_rows):
     assert result.scores['iou_logme'] == pytest.approx(iou_logme(*data), abs=1e-5)
     assert read_scores('model', sample, with_knas=False) == result
     assert read_scores('model', sample, with_knas=True) is None
+
+
+def test_features_that_are_lost_before_they_are_read_end_in_one_message():
+    sample = stored_sample(*make_objects(40, 6), shard_rows=10)
+    CACHE.write(sample.shards[2].features_key('model'), None)
+    with pytest.raises(UserError, match='missing from .* Repeat the command'):
+        score_model('model', sample, with_knas=False)
 
 
 def test_memory_does_not_grow_with_the_objects():

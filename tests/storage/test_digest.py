@@ -20,3 +20,12 @@ def test_a_change_that_keeps_size_and_time_is_noticed(tmp_path):
         path.write_bytes(content)
         os.utime(path, (1, 1))
         assert digest.file_digest(path) == hashlib.sha256(content).hexdigest()
+
+
+def test_a_models_revision_follows_the_files_of_its_folder(tmp_path):
+    (tmp_path / 'model.safetensors').write_text('weights')
+    before = digest.model_revision(str(tmp_path))
+    assert digest.model_revision(str(tmp_path)) == before
+    (tmp_path / 'model.safetensors').write_text('new weights')
+    assert digest.model_revision(str(tmp_path)) != before
+    assert digest.model_revision('nobody/nothing') is None

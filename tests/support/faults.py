@@ -38,3 +38,24 @@ def failing_write(error, folder, after=0):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def _zeroed(content, _):
+    third = len(content) // 3
+    return content[:third] + bytes(third) + content[2 * third :]
+
+
+# What may become of a file, given its content and that of another.
+DAMAGE = {
+    'zeroed': _zeroed,
+    'truncated': lambda content, _: content[: len(content) // 2],
+    'empty': lambda content, _: b'',
+    'swapped': lambda _, other: other,
+}
+
+
+def damage_files(paths, ways=tuple(DAMAGE)):
+    """Damage each file, in each of the ways in turn."""
+    before = [path.read_bytes() for path in paths]
+    for index, path in enumerate(paths):
+        path.write_bytes(DAMAGE[ways[index % len(ways)]](before[index], before[index - 1]))

@@ -1,9 +1,7 @@
 """Cityscapes: the boxes around the instances in gtFine's instanceIds pictures."""
 
-import json
 import os
-from contextlib import suppress
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
@@ -12,11 +10,8 @@ from mmdet_omdet.formats.annotations import Annotations, Collector, ImageEntry, 
 from mmdet_omdet.formats.folders import IMAGE, paths_in
 from mmdet_omdet.formats.images.headers import DECODING_ERRORS, open_image, reason_for
 from mmdet_omdet.formats.readers.place import Place
-from mmdet_omdet.formats.text_files import read_json
 from mmdet_omdet.formats.threads import in_threads
-from mmdet_omdet.storage.atomic import write_text
-from mmdet_omdet.storage.cache import cache_dir
-from mmdet_omdet.storage.digest import read_digest, text_digest
+from mmdet_omdet.storage.file_memo import remembered
 
 # Caravans (29) and trailers (30) are not evaluated.
 CLASSES = {
@@ -30,7 +25,6 @@ CLASSES = {
     33: 'bicycle',
 }
 _SUFFIX = '_gtFine_instanceIds.png'
-_WORTH_CACHING = 50
 
 _Instances = tuple[int, int, list[list[int]]]
 
@@ -47,8 +41,11 @@ def find(place: Place) -> Layout | None:
 
 
 def _read(paths: list[str]) -> Annotations:
+    # Decoding thousands of pictures takes a minute.
+    decode = partial(in_threads, _instances, description='Reading instances')
+    found = remembered('cityscapes', paths, decode)
     collector = Collector()
-    for path, (width, height, instances) in zip(paths, _all_instances(paths), strict=True):
+    for path, (width, height, instances) in zip(paths, found, strict=True):
         name = os.path.basename(path).removesuffix(_SUFFIX) + '_leftImg8bit.png'
         collector.images.append(ImageEntry(name, None, width, height))
         for id, *box, area in instances:
@@ -56,19 +53,6 @@ def _read(paths: list[str]) -> Annotations:
             if label := CLASSES.get(id // 1000 or id):
                 collector.add_box(box, label, crowd=id < 1000, area=area)
     return collector.finish(list(CLASSES.values()))
-
-
-def _all_instances(paths: list[str]) -> list[_Instances]:
-    """Decoding thousands of pictures takes a minute, so the result is cached by their content."""
-    digest = text_digest(''.join(read_digest(Path(path)) for path in paths))
-    cached = cache_dir() / 'cityscapes' / f'v1-{digest}.json'
-    if cached.is_file():
-        return read_json(str(cached), list[_Instances])
-    results = in_threads(_instances, paths, 'Reading instances')
-    if len(paths) >= _WORTH_CACHING:
-        with suppress(OSError):
-            write_text(cached, json.dumps(results))
-    return results
 
 
 def _instances(path: str) -> _Instances:

@@ -21,7 +21,7 @@ from mmdet_omdet.ranking.features.loading import load_extractor
 from mmdet_omdet.ranking.model_scores import Cost
 from mmdet_omdet.ranking.processes import Processes
 from mmdet_omdet.ranking.sample import Sample, Shard
-from mmdet_omdet.ranking.store import features_path, read_points, write_features, write_points
+from mmdet_omdet.ranking.stored_features import CACHE, has_maps, read_maps, write_maps
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.identity import source_files
 
@@ -41,22 +41,26 @@ class _Model:
     extractor: Extractor
 
     def take_directions(self, shard: Shard) -> None:
-        """Keep the channels that the opening images chose, if these have been run."""
-        if (path := shard.directions_path(self.fingerprint)).exists():
-            directions = [own for blocks in read_points([path]) for own in blocks()]
-            self.extractor.narrow = NarrowGrids(directions, self.extractor.device)
+        """Keep the channels that the opening images chose."""
+        directions = [
+            own
+            for blocks in read_maps([shard.directions_key(self.fingerprint)])
+            for own in blocks()
+        ]
+        self.extractor.narrow = NarrowGrids(directions, self.extractor.device)
 
     def store(self, shard: Shard, by_image: dict[int, Arrays]) -> None:
         in_order = (by_image[position] for position in sorted(by_image))
         features, *maps = map(np.concatenate, zip(*in_order, strict=True))
-        write_features(features_path(self.fingerprint, shard.key), features)
+        CACHE.write(shard.features_key(self.fingerprint), features)
         if maps and not isinstance(self.extractor.narrow, NarrowGrids):
-            write_points(shard.directions_path(self.fingerprint), grid_directions(maps))
+            if shard.first == 0:
+                write_maps(shard.directions_key(self.fingerprint), grid_directions(maps))
             self.take_directions(shard)
             whole = [torch.from_numpy(values).to(self.extractor.device) for values in maps]
             maps = [values.cpu().numpy() for values in self.extractor.narrow(whole)]
         if maps:
-            write_points(shard.points_path(self.fingerprint), maps)
+            write_maps(shard.points_key(self.fingerprint), maps)
 
 
 def store_features(
@@ -139,7 +143,8 @@ class _Run:
         Cost(extractor.channels, extractor.parameter_count, gflops).write(fingerprint, self.sample)
         self.estimate.loaded(fingerprint, gflops, time.perf_counter() - start)
         group.append(_Model(fingerprint, extractor))
-        group[-1].take_directions(self.sample.shards[0])
+        if has_maps(self.sample.shards[0].directions_key(fingerprint)):
+            group[-1].take_directions(self.sample.shards[0])
         _return_free_memory()
 
     def _extract(self, group: list[_Model]) -> None:
@@ -200,7 +205,7 @@ class _Run:
 def _lacking(fingerprint: str, shards: Sequence[Shard], opening: Shard) -> dict[int, int]:
     """How many images each shard has that a model must run, by its first image."""
     lacking = [shard for shard in shards if not shard.is_stored(fingerprint)]
-    is_chosen = opening.directions_path(fingerprint).exists()
+    is_chosen = has_maps(opening.directions_key(fingerprint))
     if not is_chosen and any(shard.has_points for shard in lacking):
         lacking.append(opening)
     return {shard.first: len(shard.records) for shard in lacking}

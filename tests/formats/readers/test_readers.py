@@ -59,11 +59,11 @@ def test_cityscapes_boxes_and_areas_are_those_that_scipy_finds(tmp_path):
 
 def test_cityscapes_boxes_are_cached_until_a_picture_changes(tmp_path, monkeypatch):
     monkeypatch.setenv('OMDET_CACHE', str(tmp_path / 'cache'))
-    monkeypatch.setattr(cityscapes, '_WORTH_CACHING', 1)
+    monkeypatch.setattr('mmdet_omdet.storage.file_memo.SETTLED_SECONDS', -1)
     root = layouts.cityscapes(tmp_path / 'data')
     expected = first(root).boxes
     with monkeypatch.context() as patch:
-        patch.delattr(cityscapes, '_instances')
+        patch.setattr(cityscapes, '_instances', lambda _: pytest.fail('decoded again'))
         assert np.array_equal(first(root).boxes, expected)
     blank = Image.new('I;16', (layouts.WIDTH, layouts.HEIGHT))
     blank.save(root / 'gtFine' / 'val' / 'lindau' / 'lindau_000_gtFine_instanceIds.png')
