@@ -35,6 +35,7 @@ from mmdet_omdet.storage.atomic import atomic_path
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import to_plain
+from mmdet_omdet.zoo.hf_weights import to_saved_names
 
 
 @RUNNERS.register_module()
@@ -215,6 +216,8 @@ class OmDetRunner(Runner):
         meta = dict(iter=self.iter, epoch=self.epoch, dataset_meta=dict(classes=tuple(classes)))
         checkpoint = dict(meta=meta, state_dict=weights, **extra)
         self.call_hook('before_save_checkpoint', checkpoint=checkpoint)
+        if name == MODEL_FILE:
+            to_saved_names(self.detector.model, checkpoint['state_dict'])
         with atomic_path(Path(self.work_dir, name)) as partial, partial.open('wb') as file:
             torch.save(checkpoint, file)
 

@@ -19,6 +19,10 @@ class ZooBackbone(nn.Module):
         """All of it but a new neck of its own, which is trained with the head."""
         return self
 
+    def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        """The ``config`` that built it, changed so that building it again needs no other file."""
+        raise NotImplementedError
+
 
 @MODELS.register_module()
 class TimmBackbone(ZooBackbone):
@@ -48,7 +52,7 @@ class TimmBackbone(ZooBackbone):
     ) -> None:
         super().__init__()
         options = dict(options or {}, out_indices=tuple(out_indices))
-        self.body = _create(name, pretrained, options)
+        self.body, self.settings = _create(name, pretrained, options)
         self.channels = self.body.feature_info.channels()
         self.strides = tuple(self.body.feature_info.reduction())
         self.norm_eval = norm_eval
@@ -64,6 +68,11 @@ class TimmBackbone(ZooBackbone):
             )
         for child in frozen:
             children[child].requires_grad_(False)
+
+    def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        name = '.'.join(filter(None, map(self.settings.get, ('architecture', 'tag'))))
+        options = (self.settings.get('model_args') or {}) | (config.get('options') or {})
+        return config | dict(name=name, options=options or None)
 
     def forward(self, images: Tensor) -> tuple[Tensor, ...]:
         """(B, C, H, W) maps, finest first."""
@@ -83,12 +92,13 @@ class TimmBackbone(ZooBackbone):
         return self
 
 
-def _create(name: str, pretrained: bool, options: dict[str, Any]) -> Any:
+def _create(name: str, pretrained: bool, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
     try:
-        if not pretrained and '/' not in name:
-            return feature_model(dict(architecture=name), None, **options)
-        settings, weights = timm_files(name)
-        return feature_model(settings, weights if pretrained else None, **options)
+        architecture, _, tag = name.partition('.')
+        settings, weights = dict(architecture=architecture, tag=tag), None
+        if pretrained or '/' in name:
+            settings, weights = timm_files(name)
+        return feature_model(settings, weights if pretrained else None, **options), settings
     except ImportError as error:
         raise UserError(f'The backbone {name} needs timm: install the "hub" extra.') from error
     except (UserError, OSError, RuntimeError) as error:

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.class_names import match_names
+from mmdet_omdet.models.backbone import ZooBackbone
 from mmdet_omdet.models.head import OmDetHead
 from mmdet_omdet.models.loss import require_finite
 from mmdet_omdet.models.text_encoder import TextEncoder
@@ -84,6 +85,8 @@ class Detector:
 
     def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
         """The plain ``config`` that built the model, as a checkpoint must hold it."""
+        if isinstance(backbone := getattr(self.model, 'backbone', None), ZooBackbone):
+            return config | dict(backbone=backbone.stored_config(config['backbone']))
         return config
 
 
@@ -121,7 +124,7 @@ class WordDetector(Detector):
         head = head | dict(text_encoder=text)
         if dense := self.model.roi_head.dense:
             head['dense_proposals'] = head['dense_proposals'] | dict(objects=dense.objects)
-        return config | dict(roi_head=head)
+        return super().stored_config(config) | dict(roi_head=head)
 
 
 def detector_of(

@@ -16,9 +16,12 @@ from mmdet_omdet.models.map_memo import MEMO
 from mmdet_omdet.models.standardiser import Standardiser
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.storage.plain_config import to_plain
 from mmdet_omdet.zoo.building import without_downloads
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.layouts import backbone_and_neck
+from mmdet_omdet.zoo.loading import load_network
+from mmdet_omdet.zoo.mmdet_models import build_parts
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
 from mmdet_omdet.zoo.probe import probe
@@ -38,6 +41,7 @@ class PretrainedPyramid(ZooBackbone):
 
     Args:
         timm, hf: As in a zoo file.
+        settings: A checkpoint's copy of that model's settings. The name is then not looked up.
         backbone, neck: mmdet configs. ``init_weights`` fills them from ``checkpoint``.
         groups: Of the FPN's GroupNorm, which evens out the scales of different networks' maps.
     """
@@ -46,6 +50,7 @@ class PretrainedPyramid(ZooBackbone):
         self,
         timm: str | None = None,
         hf: str | None = None,
+        settings: dict | None = None,
         backbone: dict | None = None,
         neck: dict | None = None,
         checkpoint: str | None = None,
@@ -57,12 +62,10 @@ class PretrainedPyramid(ZooBackbone):
         super().__init__()
         if unknown := [f'{key}={fixed[key]}' for key in fixed if fixed[key] != _ALWAYS.get(key)]:
             raise UserError(f'PretrainedPyramid takes no {unknown[0]}. Take it out of the config.')
-        # Imported here, because loading a network may itself import mmdet, and so this module.
-        from mmdet_omdet.zoo.loading import load_network
-        from mmdet_omdet.zoo.mmdet_models import build_parts
-
         if backbone is None:
-            network = load_network(ZooEntry('backbone', timm=timm, hf=hf))
+            network = load_network(
+                ZooEntry('backbone', timm=timm, hf=hf), settings and to_plain(settings)
+            )
             network.parts.requires_grad_(True)
         else:
             parts = build_parts(without_downloads(dict(backbone=backbone, neck=neck)))
@@ -84,6 +87,11 @@ class PretrainedPyramid(ZooBackbone):
     @property
     def borrowed(self) -> nn.Module:
         return self.pretrained
+
+    def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
+        if isinstance(inner := self.network.backbone, ZooBackbone):
+            config = config | dict(backbone=inner.stored_config(config['backbone']))
+        return config | dict(settings=self.network.settings, checkpoint=None)
 
     def init_weights(self) -> None:
         self.fpn.init_weights()

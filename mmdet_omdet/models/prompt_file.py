@@ -10,7 +10,9 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.interface import Detector
 from mmdet_omdet.storage.atomic import atomic_path
 from mmdet_omdet.storage.loading import load_checkpoint
-from mmdet_omdet.zoo.checkpoint import FORMAT, require_format
+from mmdet_omdet.zoo.checkpoint import require_format
+
+FORMAT = 1
 
 
 def save_prompt(detector: Detector, path: Path) -> None:
@@ -32,7 +34,7 @@ def load_prompt(detector: Detector, path: str | Path) -> None:
     content = load_checkpoint(path)
     if 'omdet_prompt' not in content:
         raise UserError(f'{path} is not a prompt file. Give the prompt.pth from --tune prompt.')
-    require_format(content['omdet_prompt'], path)
+    require_format(content['omdet_prompt'], FORMAT, path)
     encoder = detector.text_encoder
     if content['base'] != _fingerprint(detector.model):
         raise UserError(f'{path} was tuned for another model. Give the one it was started from.')

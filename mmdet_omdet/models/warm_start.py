@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.zoo.hf_weights import with_own_names
 
 FROM_SPARSE_RCNN = {
     'roi_head.bbox_head.': 'roi_head.blocks.',
@@ -19,7 +20,7 @@ def fitting_weights(
     model: nn.Module, weights: Mapping[str, Tensor]
 ) -> tuple[dict[str, Tensor], str]:
     """Those of ``weights`` that a model can take, under its names, and a report on them."""
-    own = model.state_dict()
+    own, weights = model.state_dict(), with_own_names(model, weights)
     is_omdet = any(name.endswith(STORED_TEXT) for name in own)
     taken, unused = {}, []
     for key, value in weights.items():

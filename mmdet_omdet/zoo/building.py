@@ -1,11 +1,18 @@
-"""Build a model whose weights are about to be loaded, without fetching or drawing others."""
+"""Build another library's model in silence, without fetching or drawing weights in vain."""
 
 import inspect
-from collections.abc import Callable, Mapping
+import io
+import logging
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
+import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
+
+from mmdet_omdet.errors import UserError
 
 _INITIALISERS = {'uniform_', 'normal_', 'kaiming_uniform_', 'kaiming_normal_', 'erfinv_'}
 
@@ -23,6 +30,28 @@ class skipping_initialisation(TorchFunctionMode):
                 tensor.data.zero_()
                 return tensor
         return function(*args, **kwargs)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence the libraries, and turn whatever a model's code raises into a reason to skip it."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), redirect_stdout(io.StringIO()), torch.random.fork_rng([]):
+            warnings.simplefilter('ignore')
+            yield
+    except UserError:
+        raise
+    except Exception as error:
+        if isinstance(error, ModuleNotFoundError) and error.name in ('timm', 'transformers'):
+            reason = f'It needs {error.name}: pip install "mmdet_omdet[hub]"'
+        else:
+            detail = ' '.join(str(error).split())[:400]
+            reason = f'It cannot be built or run ({type(error).__name__}: {detail})'
+        raise UserError(reason) from error
+    finally:
+        logging.disable(level)
 
 
 def without_downloads(config: Any) -> Any:

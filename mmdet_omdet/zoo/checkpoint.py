@@ -14,7 +14,7 @@ from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
 from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 
-FORMAT = 1
+FORMAT = 2
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Checkpoint:
         if not isinstance(meta, dict) or 'omdet' not in meta:
             return None
         own = meta['omdet']
-        require_format(own['format'], path)
+        require_format(own['format'], FORMAT, path)
         check_plain_config([own['model'], own['pipeline']])
         classes = tuple(meta['dataset_meta']['classes'])
         return cls(own['model'], own['pipeline'], own['data'], classes, content['state_dict'])
@@ -66,11 +66,11 @@ class Checkpoint:
         return revert_sync_batchnorm(model).eval()
 
 
-def require_format(version: int, path: str | Path) -> None:
+def require_format(version: int, latest: int, path: str | Path) -> None:
     """Refuse a file from a later release."""
-    if version > FORMAT:
+    if version > latest:
         raise UserError(
-            f'{path} has format {version}, and this release reads up to {FORMAT}. '
+            f'{path} has format {version}, and this release reads up to {latest}. '
             'Upgrade mmdet_omdet.'
         )
 

@@ -1,8 +1,5 @@
 """Detectors and backbones from Hugging Face transformers."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 from torch import Tensor, nn
@@ -11,17 +8,16 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.zoo.early_exit import EarlyExit
 from mmdet_omdet.zoo.entries import ZooEntry
+from mmdet_omdet.zoo.hf_settings import config_of, self_contained
+from mmdet_omdet.zoo.hf_weights import SavedForm, from_pretrained
 from mmdet_omdet.zoo.hub_files import hub_folder, model_files, read_settings
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
-from mmdet_omdet.zoo.strict_loading import missing_weights
 
 # The layers that make a DETR's pyramid, in RT-DETR, DETR and Deformable DETR.
 _PROJECTIONS = ('decoder_input_proj', 'input_projection', 'input_proj')
 # Models whose one map is a sequence of patch tokens, after a class token.
 _PATCH_MODELS = ('yolos', 'owlvit', 'owlv2', 'vit')
-# transformers adds these to a backbone, or keeps them in a model, and they change no feature.
-_UNUSED = ('hidden_states_norms.', 'pooler.', 'num_batches_tracked')
 
 
 def hf_normalisation(entry: ZooEntry) -> Normalisation:
@@ -32,54 +28,51 @@ def hf_normalisation(entry: ZooEntry) -> Normalisation:
     return Normalisation.from_hub(settings['image_mean'], settings['image_std'], scale)
 
 
-def load_hf_network(entry: ZooEntry) -> Network:
+def load_hf_network(entry: ZooEntry, settings: dict[str, Any] | None = None) -> Network:
     import transformers
 
-    folder = hub_folder(entry)
-    weights = model_files(entry, folder)[-1]
-    load_checkpoint(weights, mmap=True)  # For its refusals, which transformers would not make.
-    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-    if hasattr(config, 'use_pretrained_backbone'):
-        config.use_pretrained_backbone = False
-    normalisation = hf_normalisation(entry)
+    weights, normalisation = None, Normalisation()
+    if settings is None:
+        file, *_, weights = model_files(entry, hub_folder(entry))
+        settings = self_contained(_with_backbone_config(read_settings(file)))
+        normalisation = hf_normalisation(entry)
+    config = config_of(settings)
 
+    def load(classes: Any) -> Any:
+        kind = classes[type(config)]
+        if weights is None:
+            return kind._from_config(config)
+        return from_pretrained(kind, config, load_checkpoint(weights, mmap=True), weights)
+
+    wrapper: nn.Module
     if config.model_type in _PATCH_MODELS:
-        model = _load(transformers.AutoModel, weights, config)
-        tokens = _PatchTokens(getattr(model, 'vision_model', model))
-        return Network(tokens, None, normalisation, False, [tokens.patch_size])
-    if type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
-        model = _load(transformers.AutoModelForObjectDetection, weights, config).base_model
-        return Network(EarlyExit(model, _projections(model)), None, normalisation, True)
-    if type(config) in transformers.MODEL_FOR_BACKBONE_MAPPING:
+        whole = load(transformers.MODEL_MAPPING)
+        wrapper = _PatchTokens(getattr(whole, 'vision_model', whole))
+    elif type(config) in transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING:
+        whole = load(transformers.MODEL_FOR_OBJECT_DETECTION_MAPPING)
+        base = getattr(whole, 'model', whole.base_model)  # In 4.51, RT-DETR's base is itself.
+        wrapper = EarlyExit(base, _projections(base))
+    elif type(config) in transformers.MODEL_FOR_BACKBONE_MAPPING:
         config.out_features = list(config.stage_names[1:])
-        # AutoBackbone would first ask the hub about the path.
-        model = _load(transformers.MODEL_FOR_BACKBONE_MAPPING[type(config)], weights, config)
-        return Network(_FeatureMaps(model), None, normalisation, False)
-    raise _unsupported(config)
+        wrapper = _FeatureMaps(whole := load(transformers.MODEL_FOR_BACKBONE_MAPPING))
+    else:
+        raise _unsupported(config)
+    SavedForm(whole, wrapper)
+    strides = [wrapper.patch_size] if isinstance(wrapper, _PatchTokens) else None
+    return Network(wrapper, None, normalisation, isinstance(wrapper, EarlyExit), strides, settings)
 
 
-def _load(model_class: Any, weights: Path, config: Any) -> Any:
-    with _without_bars():
-        model, report = model_class.from_pretrained(
-            weights.parent, config=config, output_loading_info=True
-        )
-    missing = [key for key in report['missing_keys'] if not any(part in key for part in _UNUSED)]
-    if missing:
-        raise missing_weights(weights, sorted(missing))
-    return model.float()
+def _with_backbone_config(settings: dict[str, Any]) -> dict[str, Any]:
+    """A detector may give its backbone as the name of another model of the hub."""
+    name = settings.get('backbone')
+    if not name or settings.get('use_timm_backbone', True) or settings.get('backbone_config'):
+        return settings
+    from transformers import PretrainedConfig
 
-
-@contextmanager
-def _without_bars() -> Iterator[None]:
-    from transformers.utils import logging
-
-    had_bars = logging.is_progress_bar_enabled()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        if had_bars:
-            logging.enable_progress_bar()
+    backbone = PretrainedConfig.get_config_dict(name)[0] | (settings.get('backbone_kwargs') or {})
+    if 'out_indices' in (settings.get('backbone_kwargs') or {}):
+        backbone.pop('out_features', None)
+    return settings | dict(backbone_config=backbone, backbone_kwargs=None)
 
 
 def _projections(model: Any) -> list[nn.Module]:

@@ -15,6 +15,7 @@ from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 from mmdet_omdet.zoo.checkpoint import Checkpoint
 from mmdet_omdet.zoo.entries import ZooEntry
+from mmdet_omdet.zoo.hf_weights import with_own_names
 from mmdet_omdet.zoo.layouts import backbone_and_neck
 from mmdet_omdet.zoo.mmdet_files import checkpoint_file, config_file
 from mmdet_omdet.zoo.network import Network
@@ -84,7 +85,8 @@ def load_mmdet_network(entry: ZooEntry) -> Network:
     parts = read_detector(entry)
     with skipping_initialisation():
         modules = build_parts(parts.model)
-    load_strictly(nn.ModuleDict(modules), parts.state, parts.checkpoint)
+    both = nn.ModuleDict(modules)
+    load_strictly(both, with_own_names(both, parts.state), parts.checkpoint)
     return Network(modules['backbone'], modules.get('neck'), parts.normalisation, is_pyramid=True)
 
 

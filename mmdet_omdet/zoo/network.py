@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from torch import Tensor, nn
 
@@ -17,6 +18,7 @@ class Network:
         neck: From these maps to the pyramid.
         is_pyramid: Whether a head reads the last maps, or they are the stages of a classifier.
         strides: Those of the last maps, where their sizes would not tell.
+        settings: The plain data that a timm or hf network is built from.
     """
 
     backbone: nn.Module
@@ -24,6 +26,7 @@ class Network:
     normalisation: Normalisation
     is_pyramid: bool
     strides: Sequence[int] | None = None
+    settings: dict[str, Any] | None = None
 
     def __call__(self, pixels: Tensor) -> list[Tensor]:
         maps = as_maps(self.backbone(pixels))

@@ -34,7 +34,7 @@ def learnt_names(module: nn.Module) -> list[str]:
     return [key for key in module.state_dict() if key in parameters or key.endswith(endings)]
 
 
-def missing_weights(source: Path, keys: Sequence[str]) -> UserError:
+def missing_weights(source: object, keys: Sequence[str]) -> UserError:
     return UserError(f'{source} lacks weights that the model needs: {_some(keys)}. {_REMEDY}')
 
 

@@ -8,13 +8,14 @@ from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.loading import load_checkpoint
-from mmdet_omdet.zoo.building import skipping_initialisation
+from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.hub_files import hub_folder, model_files, read_settings
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
 from mmdet_omdet.zoo.strict_loading import learnt_names, missing_weights
 
+_SETTINGS = ('architecture', 'tag', 'model_args', 'fixed_input_size')
 # How to ask for any image size: of a plain vision transformer, and of Swin.
 _ANY_SIZE: tuple[dict[str, bool], ...] = (
     {'dynamic_img_size': True, 'dynamic_img_pad': True},
@@ -26,10 +27,11 @@ def timm_files(name: str) -> tuple[dict[str, Any], Path]:
     """The settings and the weights of a timm name, a hub repository or a folder."""
     entry = ZooEntry(name, timm=name)
     file, weights = model_files(entry, hub_folder(entry))
-    settings = read_settings(file)
-    if 'architecture' not in settings:
+    config = read_settings(file)
+    if 'architecture' not in config:
         raise UserError(f'{name} was not saved by timm. In a zoo, give it as hf instead.')
-    return settings, weights
+    found = config.get('pretrained_cfg', {}) | config
+    return {key: found[key] for key in _SETTINGS if key in found}, weights
 
 
 def timm_normalisation(entry: ZooEntry) -> Normalisation:
@@ -38,14 +40,16 @@ def timm_normalisation(entry: ZooEntry) -> Normalisation:
     return Normalisation.from_hub(pretrained['mean'], pretrained['std'])
 
 
-def load_timm_network(entry: ZooEntry) -> Network:
-    settings, weights = timm_files(str(entry.timm))
-    is_fixed = settings.get('pretrained_cfg', settings).get('fixed_input_size')
+def load_timm_network(entry: ZooEntry, settings: dict[str, Any] | None = None) -> Network:
+    weights, normalisation = None, Normalisation()
+    if settings is None:
+        (settings, weights), normalisation = timm_files(str(entry.timm)), timm_normalisation(entry)
+    is_fixed = settings.get('fixed_input_size')
     for any_size in _ANY_SIZE if is_fixed else ({},):
         with suppress(TypeError) if is_fixed else nullcontext(), skipping_initialisation():
             model = feature_model(settings, weights, **any_size)
             strides = model.feature_info.reduction()
-            return Network(_ChannelsFirst(model), None, timm_normalisation(entry), False, strides)
+            return Network(_ChannelsFirst(model), None, normalisation, False, strides, settings)
     raise UserError(f'{entry.timm} takes images of one size only, so it cannot be ranked.')
 
 
@@ -56,10 +60,12 @@ def feature_model(settings: dict[str, Any], weights: Path | None, **options: Any
     name = settings['architecture']
     if not timm.is_model(name) or ':' in name:
         raise UserError(f'The installed timm has no architecture {name!r}. Upgrade timm.')
-    tag = settings.get('pretrained_cfg', settings).get('tag')
+    tag = settings.get('tag')
     if tag and f'{name}.{tag}' in timm.list_pretrained(f'{name}.*'):
         name += f'.{tag}'
-    options = settings.get('model_args', {}) | options | dict(features_only=True)
+    options = (
+        without_downloads(settings.get('model_args') or {}) | options | dict(features_only=True)
+    )
     if weights is None:
         return timm.create_model(name, **options | dict(pretrained=False))
     # timm's loader fits weights to the options, but refuses no file and misses no weight.

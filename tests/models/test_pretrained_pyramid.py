@@ -52,5 +52,5 @@ def test_patches_that_leave_a_margin_are_resized_to_where_they_lie(monkeypatch):
 def test_a_declared_stride_counts_and_not_the_number_of_padded_patches(monkeypatch):
     network = load_network(ZooEntry('resnet', timm='resnet18.a1_in1k'))
     network.backbone, network.strides = torch.nn.Conv2d(3, 8, 14, 14, padding=7), [14]
-    monkeypatch.setattr('mmdet_omdet.zoo.loading.load_network', lambda _: network)
+    monkeypatch.setattr('mmdet_omdet.models.pretrained_pyramid.load_network', lambda *_: network)
     assert PretrainedPyramid(timm='padded', strides=(16,)).taps[0].stride == 14

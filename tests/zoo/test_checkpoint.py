@@ -51,7 +51,7 @@ def test_config_strings_and_pickled_code_are_never_run(content, trained, tmp_pat
 
 
 def test_a_later_format_is_refused(content, tmp_path):
-    assert content['meta']['omdet']['format'] == 1
-    content['meta']['omdet']['format'] = 2
-    with pytest.raises(UserError, match='format 2.*Upgrade'):
+    assert content['meta']['omdet']['format'] == 2
+    content['meta']['omdet']['format'] = 3
+    with pytest.raises(UserError, match='format 3.*Upgrade'):
         opened(content, tmp_path)

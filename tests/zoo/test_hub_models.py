@@ -1,6 +1,5 @@
 """timm and Hugging Face entries, against what their own libraries compute."""
 
-import json
 import shutil
 
 import pytest
@@ -10,6 +9,7 @@ import torch
 import transformers
 from support.point_features import assert_reads
 from support.stock_features import pool
+from support.tiny_hf import IMAGENET, TINY, detr, hf_folder, rt_detr, tiny_resnet
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.ranking.features.loading import load_extractor
@@ -17,17 +17,6 @@ from mmdet_omdet.storage import hosts
 from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
 from mmdet_omdet.zoo.hub_files import hub_folder
 from mmdet_omdet.zoo.identity import fingerprint
-
-IMAGENET = {'image_mean': [0.485, 0.456, 0.406], 'image_std': [0.229, 0.224, 0.225]}
-TINY = dict(hidden_size=8, num_hidden_layers=1, num_attention_heads=2, intermediate_size=8)
-TINY_DETR = dict(
-    d_model=32,
-    encoder_layers=1,
-    decoder_layers=2,
-    encoder_ffn_dim=8,
-    decoder_ffn_dim=8,
-    num_queries=4,
-)
 
 
 @pytest.fixture(autouse=True)
@@ -55,18 +44,6 @@ def assert_features(entry, scene, maps, strides, read=None):
         extractor(*scene.inputs), wanted, rtol=0, atol=2e-4 * float(wanted.abs().max())
     )
     assert_reads(extractor, scene, read or dict(zip(strides[:3], maps, strict=False)))
-
-
-def hf_folder(folder, model, **preprocessing):
-    model.eval().save_pretrained(folder)
-    (folder / 'preprocessor_config.json').write_text(json.dumps(IMAGENET | preprocessing))
-    return ZooEntry('own', hf=str(folder))
-
-
-def tiny_resnet():
-    return transformers.ResNetConfig(
-        embedding_size=8, hidden_sizes=[8, 8, 16, 16], depths=[1] * 4, out_indices=[2, 3, 4]
-    )
 
 
 @pytest.mark.parametrize(
@@ -109,14 +86,7 @@ def test_bfloat16_stays_near_float32_and_a_mobile_network_keeps_float32(name, sc
 
 
 def test_a_deformable_detr_gives_its_four_levels(scene, tmp_path):
-    config = transformers.DeformableDetrConfig(
-        backbone_config=tiny_resnet(),
-        backbone=None,
-        use_timm_backbone=False,
-        use_pretrained_backbone=False,
-        **TINY_DETR,
-    )
-    model, maps = transformers.DeformableDetrForObjectDetection(config), []
+    model, maps = detr('DeformableDetr'), []
     entry = hf_folder(tmp_path, model)
     for layer in model.model.input_proj:
         layer.register_forward_hook(lambda *call: maps.append(call[2]))
@@ -125,14 +95,7 @@ def test_a_deformable_detr_gives_its_four_levels(scene, tmp_path):
 
 
 def test_an_rt_detr_gives_its_pyramid_from_pixels_that_are_only_rescaled(scene, tmp_path):
-    config = transformers.RTDetrConfig(
-        backbone_config=tiny_resnet(),
-        encoder_in_channels=[8, 16, 16],
-        encoder_hidden_dim=32,
-        decoder_in_channels=[32] * 3,
-        **TINY_DETR,
-    )
-    model, maps = transformers.RTDetrForObjectDetection(config), []
+    model, maps = rt_detr(), []
     entry = hf_folder(tmp_path, model, do_normalize=False)
     for layer in model.model.decoder_input_proj:
         layer.register_forward_hook(lambda *call: maps.append(call[2]))

@@ -168,8 +168,8 @@ def test_only_mmdets_own_files_fit_the_head_of_their_config(name, is_whole, tmp_
     ('meta', 'message'),
     [
         ({'cfg': 'raise SystemExit'}, 'needs a config'),
-        ({'omdet': {'format': 2}}, 'newer'),
-        ({'omdet': {'format': 1, 'model': {'backbone': {'type': 'sys.exit'}}}}, 'could run code'),
+        ({'omdet': {'format': 3}}, 'Upgrade'),
+        ({'omdet': {'format': 1, 'model': {'type': 'sys.exit'}, 'pipeline': []}}, 'could run code'),
     ],
 )
 def test_nothing_in_a_checkpoint_is_run(meta, message, weights, tmp_path):
