@@ -16,15 +16,14 @@ from mmdet.registry import TRANSFORMS
 from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
-from PIL import Image
 
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.apis.pictures import PictureFolder, draw_detections
 from mmdet_omdet.apis.sizes import at_size
-from mmdet_omdet.datasets.dataset import MAX_ASPECT_RATIO
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats import list_images, load_image
+from mmdet_omdet.formats import as_bgr, list_images, load_image
+from mmdet_omdet.formats.images.slivers import MAX_ASPECT_RATIO
 from mmdet_omdet.models.caption_phrases import caption_phrases
 from mmdet_omdet.progress import progress
 
@@ -207,7 +206,7 @@ def _as_bgr(pixels: Any) -> np.ndarray:
     is_image = isinstance(pixels, np.ndarray) and pixels.dtype == np.uint8 and pixels.size
     if not is_image or pixels.shape[2:] not in ((), (3,), (4,)) or pixels.ndim < 2:
         raise UserError('An image is a path, or a uint8 array of grey, BGR or BGRA pixels.')
-    return pixels if pixels.shape[2:] == (3,) else np.array(Image.fromarray(pixels).convert('RGB'))
+    return as_bgr(pixels)
 
 
 def _ahead(function: Any, items: Iterable[Any], count: int) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.box_sizes import size_histogram
 from mmdet_omdet.formats.discovery.near_duplicates import near_duplicates
 from mmdet_omdet.formats.images.jpeg import find_damage
+from mmdet_omdet.formats.images.slivers import TOO_NARROW, is_sliver
 from mmdet_omdet.formats.split_names import differ, role_of
 from mmdet_omdet.progress import progress
 from mmdet_omdet.storage.digest import read_digest
@@ -51,7 +52,7 @@ def inspect(source: DataSource, decode: bool = False) -> Inspection:
     """
     splits = [source.read_leniently(name) for name in source.splits]
     problems = [*source.notes]
-    problems += [f'{split.name}: {problem}' for split in splits for problem in split.problems]
+    problems += _problems_of(splits)
     for split in splits if decode else ():
         found = find_damage(list(dict.fromkeys(r.image for r in split.records)), math.inf)
         problems += [f'{split.name}: {new}' for new in found if new not in split.problems]
@@ -70,9 +71,27 @@ def inspect(source: DataSource, decode: bool = False) -> Inspection:
         else:
             known = {*source.notes, *(problem for split in splits for problem in split.problems)}
             problems += [problem for problem in parts[0].problems if problem not in known]
-            training, held_out = (f'{p.name} ({len(p.records):,} images)' for p in parts)
-            use = f'Training and ranking use {training}; {held_out} is held out.'
+            use = _use_of(*parts)
     return Inspection({split.name: _summarise(split) for split in splits}, problems, use)
+
+
+def _problems_of(splits: Sequence[Split]) -> list[str]:
+    """Each problem once, after the names of the splits that have it."""
+    owners: dict[str, list[str]] = {}
+    for split in splits:
+        slivers = [Path(r.image).name for r in split.records if is_sliver(r.width, r.height)]
+        for problem in split.problems + ([listed(TOO_NARROW, slivers)] if slivers else []):
+            owners.setdefault(problem, []).append(split.name)
+    return [f'{", ".join(names)}: {problem}' for problem, names in owners.items()]
+
+
+def _use_of(training: Split, held_out: Split) -> str:
+    parts = training, held_out
+    counts = [sum(not is_sliver(r.width, r.height) for r in part.records) for part in parts]
+    if not all(counts):
+        return f'Training cannot start: no image of {parts[counts.index(0)].name} can be used.'
+    first, second = (f'{p.name} ({n:,} images)' for p, n in zip(parts, counts, strict=True))
+    return f'Training and ranking use {first}; {second} is held out.'
 
 
 def _summarise(split: Split) -> SplitSummary:
@@ -97,6 +116,8 @@ def _joined(arrays: Iterable[np.ndarray], empty: np.ndarray) -> np.ndarray:
 
 def _shared_images(splits: Sequence[Split], decode: bool) -> list[str]:
     """Copies and near-duplicates in two splits that should have none in common."""
+    if {'train', 'val'} <= {role_of(split.name) for split in splits}:
+        splits = [split for split in splits if role_of(split.name) != 'trainval']
     ordered = sorted(splits, key=lambda split: 'train' not in (role_of(split.name) or ''))
     pairs = [
         (first, second)

@@ -3,6 +3,7 @@
 import argparse
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
@@ -38,6 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.add_arguments(subparser)
             subparser.set_defaults(run=command.run)
     args = parser.parse_args(argv)
+    # Our own limit on an image's pixels takes the place of Pillow's warning at half of it.
+    warnings.filterwarnings('ignore', 'Image size .* exceeds limit')
     if args.command != 'inspect':
         take_over_process()
     return report_mistakes(lambda: args.run(args))

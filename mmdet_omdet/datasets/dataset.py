@@ -16,10 +16,9 @@ from mmdet_omdet.datasets.selection import read_source
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.annotations import listed
+from mmdet_omdet.formats.images.slivers import TOO_NARROW, is_sliver
 from mmdet_omdet.formats.records import ANY_CLASS, Record
 from mmdet_omdet.progress import note
-
-MAX_ASPECT_RATIO = 100
 
 
 @DATASETS.register_module()
@@ -67,7 +66,7 @@ class OmDetDataset(BaseDataset):
         if shared := len(split.records) - len(records):
             problems.append(f'Not trained on, as another data set holds them out: {shared} images.')
         if slivers := [record.image for record in records if _is_sliver(record)]:
-            problems.append(listed('Images too narrow to be resized, left out', slivers))
+            problems.append(listed(TOO_NARROW, slivers))
             records = [record for record in records if not _is_sliver(record)]
         grounding = any(record.caption is not None for record in records)
         if grounding and self.test_mode:
@@ -128,4 +127,4 @@ class OmDetDataset(BaseDataset):
 
 
 def _is_sliver(record: Record) -> bool:
-    return max(record.width, record.height) > MAX_ASPECT_RATIO * min(record.width, record.height)
+    return is_sliver(record.width, record.height)

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -104,6 +105,15 @@ def test_near_duplicates_in_two_splits_are_named(inspect, tmp_path, monkeypatch)
     report = inspect(root)
     assert f'(1): {by_name}.' in report and 'by name only' in report
     assert line in inspect(root, '--decode')
+
+
+def test_images_that_training_would_leave_out_are_named(inspect, tmp_path):
+    strips = {f'{i}.png': scenes.scene(i, 600, 5) for i in range(2)}
+    scenes.write(tmp_path / 'data', strips)
+    scenes.write(tmp_path / 'data', {'2.png': scenes.scene(2)}, 'val')
+    report = inspect(tmp_path / 'data')
+    assert re.search(r'train: Images too narrow.* \(2\): 0.png, 1.png', report)
+    assert 'Training cannot start' in report
 
 
 def test_a_seeded_validation_split_is_announced(inspect, tmp_path):

@@ -11,6 +11,7 @@ from mmdet_omdet.formats.images.checks import read_headers
 from mmdet_omdet.formats.images.frames import reframe
 from mmdet_omdet.formats.images.headers import Header
 from mmdet_omdet.formats.images.jpeg import find_damage
+from mmdet_omdet.formats.images.remarks import as_problems
 from mmdet_omdet.formats.records import Record, Split
 from mmdet_omdet.formats.split_names import differ, is_split_name, role_of
 
@@ -108,7 +109,8 @@ def _check_images(entries: list[ImageEntry], problems: list[str]) -> np.ndarray:
         header_of.update(dict.fromkeys(corrupt, _NO_HEADER))
     problems += find_damage([path for path in paths if path not in corrupt])
     headers = [header_of[entry.path] if entry.path else _NO_HEADER for entry in entries]
-    return np.array([*map(tuple, headers)], np.int64).reshape(-1, 3)
+    problems += as_problems(header.remark for header in headers)
+    return np.array([header[:3] for header in headers], np.int64).reshape(-1, 3)
 
 
 def _doubtful_matches(split: str, entries: list[ImageEntry]) -> list[str]:

@@ -33,10 +33,11 @@ def read_headers(paths: Sequence[str]) -> list[Header | str]:
 def check_image(path: str) -> Header | str:
     """The plain way: decode it."""
     try:
-        pixels, orientation, _ = decode(Path(path).read_bytes())
+        decoded = decode(Path(path).read_bytes())
     except DECODING_ERRORS as error:
         return reason_for(error)
-    return Header(pixels.shape[1], pixels.shape[0], orientation)
+    height, width = decoded.pixels.shape[:2]
+    return Header(width, height, decoded.orientation, decoded.remark)
 
 
 def _plain_jpeg(path: str) -> Header | None:

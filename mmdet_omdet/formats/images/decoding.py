@@ -1,15 +1,19 @@
 """The one image decoder of training, ranking and detection."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.formats.images import headers
+from mmdet_omdet.formats.images import headers, tiff
 from mmdet_omdet.formats.images.jpeg import decode_jpeg, note_damage
+from mmdet_omdet.formats.images.remarks import note_remark
+from mmdet_omdet.formats.images.tones import Decoded, to_bgr, with_alpha
 
+_AS_STORED = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
 # For each EXIF orientation: whether to transpose, and then whether to flip x and y.
 TURNS = {
     1: (False, False, False),
@@ -30,18 +34,16 @@ def read_pixels(path: str | Path, window: tuple[float, float] | None = None) -> 
         window: The values of a deep image that become black and white.
     """
     try:
-        pixels, orientation, is_damaged = decode(Path(path).read_bytes())
+        decoded = decode(Path(path).read_bytes())
     except headers.DECODING_ERRORS as error:
         raise UserError(
             f'Cannot read the image {path}: {headers.reason_for(error)}. Replace or remove it.'
         ) from None
-    if is_damaged:
+    if decoded.is_damaged:
         note_damage(str(path))
-    if pixels.dtype != np.uint8:
-        pixels = _to_8_bits(pixels, window)
-    if pixels.ndim == 2:
-        pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR)
-    return turned(pixels, orientation)
+    if decoded.remark:
+        note_remark(decoded.remark)
+    return turned(to_bgr(decoded, window), decoded.orientation)
 
 
 def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -54,11 +56,13 @@ def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
     return pixels
 
 
-def decode(data: bytes) -> tuple[np.ndarray, int, bool]:
-    """Grey or BGR pixels at their depth, the orientation yet to apply, and whether any is wrong."""
+def decode(data: bytes) -> Decoded:
+    """Raises one of ``DECODING_ERRORS`` if the file cannot be used."""
     if data.startswith(headers.PNG_SIGNATURE):
-        png, parts = headers.split_png(data)
-        return _decode_with_opencv(b''.join(parts)), png.orientation, False
+        return _decode_png(data)
+    if data.startswith(tiff.SIGNATURES):
+        decoded, remark = tiff.decode_tiff(data)
+        return replace(decoded or _decode_with_pillow(data), remark=remark)
     jpeg, tables = headers.jpeg_parts(data)
     is_damaged = False
     if jpeg:
@@ -67,42 +71,35 @@ def decode(data: bytes) -> tuple[np.ndarray, int, bool]:
         if pixels is None and is_whole:
             pixels = _decode_with_opencv(data)
         if pixels is not None:
-            return pixels, jpeg.orientation, is_damaged
-    return *_decode_with_pillow(data), is_damaged
+            return Decoded(pixels, jpeg.orientation, is_damaged)
+    return replace(_decode_with_pillow(data), is_damaged=is_damaged)
 
 
-def _decode_with_pillow(data: bytes) -> tuple[np.ndarray, int]:
+def _decode_png(data: bytes) -> Decoded:
+    header, parts = headers.split_png(data)
+    bits, has_alpha, data = data[24], data[25] & 4, b''.join(parts)
+    # OpenCV passes over the transparent shade of a grey image.
+    if bits <= 8 and not has_alpha and any(part[4:8] == b'tRNS' for part in parts):
+        return replace(_decode_with_pillow(data), orientation=header.orientation)
+    flags = cv2.IMREAD_UNCHANGED if has_alpha else _AS_STORED
+    return with_alpha(_decode_with_opencv(data, flags), header.orientation)
+
+
+def _decode_with_pillow(data: bytes) -> Decoded:
     with headers.open_image(io.BytesIO(data)) as image:
-        # Pillow keeps only the high bytes of 16-bit colour, which are all dark in 12-bit data.
-        tags = getattr(image, 'tag_v2', {})
-        if tags.get(258, ())[:2] == (16, 16) and tags.get(headers.ORIENTATION_TAG, 1) == 1:
-            return _decode_with_opencv(data), 1
         image.load()
         orientation = headers.orientation_in(image.getexif())
         if image.mode[0] in 'IF':
-            return np.array(image), orientation
-        return cv2.cvtColor(np.asarray(image.convert('RGB')), cv2.COLOR_RGB2BGR), orientation
+            return Decoded(np.array(image), orientation)
+        if image.mode[-1] == 'A' or 'transparency' in image.info:
+            pixels = cv2.cvtColor(np.asarray(image.convert('RGBA')), cv2.COLOR_RGBA2BGRA)
+        else:
+            pixels = cv2.cvtColor(np.asarray(image.convert('RGB')), cv2.COLOR_RGB2BGR)
+        return with_alpha(pixels, orientation)
 
 
-def _decode_with_opencv(data: bytes) -> np.ndarray:
-    flags = cv2.IMREAD_COLOR | cv2.IMREAD_ANYDEPTH | cv2.IMREAD_IGNORE_ORIENTATION
+def _decode_with_opencv(data: bytes, flags: int = _AS_STORED) -> np.ndarray:
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if pixels is None:
         raise ValueError('its pixels are damaged')
     return pixels
-
-
-def _to_8_bits(pixels: np.ndarray, window: tuple[float, float] | None) -> np.ndarray:
-    values = np.nan_to_num(pixels.astype(np.float32), copy=False, posinf=0, neginf=0)
-    black, white = window or _range_in_use(float(values.min()), float(values.max()))
-    values -= black
-    values *= 255 / (white - black)
-    return np.rint(values.clip(0, 255, out=values), out=values).astype(np.uint8)
-
-
-def _range_in_use(low: float, high: float) -> tuple[float, float]:
-    """Sensors fill 10 to 16 bits from 0. Thermal and CT values lie in a narrow band instead."""
-    full = next((top for top in (1, 255, 1023, 4095, 16383, 65535) if high <= top), None)
-    if full and low >= 0 and (high - low > full / 8 or high == low):
-        return 0, full
-    return (low, high) if high > low else (low, low + 1)

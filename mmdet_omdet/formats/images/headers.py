@@ -2,7 +2,6 @@
 
 import io
 import struct
-import warnings
 import zlib
 from collections.abc import Callable
 from typing import NamedTuple
@@ -25,23 +24,24 @@ _LONGEST_JPEG_SIDE = 65_500
 _SEGMENT = struct.Struct('>BBH').unpack_from
 _FRAME = struct.Struct('>BHHB').unpack_from
 
-# MAX_PIXELS takes the place of this warning, which starts at half of it.
-warnings.filterwarnings('ignore', category=Image.DecompressionBombWarning)
-
 
 class Header(NamedTuple):
-    """The size as stored, and the EXIF orientation (1 to 8) that turns it upright."""
+    """The size as stored, and the EXIF orientation (1 to 8) that turns it upright.
+
+    ``remark`` says which of its bands or pages are taken, if not all.
+    """
 
     width: int
     height: int
     orientation: int = 1
+    remark: str = ''
 
 
 def open_image(source: str | io.BytesIO) -> Image.Image:
     """Open an image of an ordinary format and size, without decoding it."""
     Image.init()
     image = Image.open(source, formats=[name for name in _FORMATS if name in Image.OPEN])
-    _check_size(*image.size)
+    check_size(*image.size)
     return image
 
 
@@ -69,7 +69,7 @@ def _orientation(block: bytes) -> int:
     return orientation_in(exif)
 
 
-def _check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise Image.DecompressionBombError
 
@@ -134,11 +134,11 @@ def split_png(data: bytes) -> tuple[Header, list[memoryview]]:
             raise ValueError('image file is truncated')
         if kind == b'eXIf':
             orientation = _orientation(data[at + 8 : end])
-        elif kind[:1].isupper():
+        elif kind[:1].isupper() or kind == b'tRNS':
             if zlib.crc32(view[at + 4 : end]).to_bytes(4, 'big') != data[end : end + 4]:
                 raise ValueError('wrong checksum')
             parts.append(view[at : end + 4])
         at = end + 4
     width, height = struct.unpack_from('>II', data, 16)
-    _check_size(width, height)
+    check_size(width, height)
     return Header(width, height, orientation), parts

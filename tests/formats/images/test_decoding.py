@@ -66,7 +66,7 @@ def test_exif_orientation_is_applied_as_pillow_does(suffix, orientation, tmp_pat
     tagged.getexif()[0x0112] = orientation
     upright = np.asarray(ImageOps.exif_transpose(tagged))
     assert_close(load_image(path), upright, 7)
-    ((width, height, turn),) = read_headers([str(path)])
+    ((width, height, turn, _),) = read_headers([str(path)])
     assert ((width, height) if turn >= 5 else (height, width)) == upright.shape[:2]
 
 
