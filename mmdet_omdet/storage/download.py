@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.storage.atomic import write_text
 from mmdet_omdet.storage.cache import cache_dir
 from mmdet_omdet.storage.digest import file_digest, read_digest, text_digest
 
@@ -57,9 +58,10 @@ def fetch(source: str | Path, sha256: str | None = None, alias: str | None = Non
             return _checked(path, sha256)
 
     cached = cache_dir() / 'downloads' / f'{text_digest(url)[:12]}-{name}'
-    for path in (cached, torch_hub_file(url)) if sha256 else (cached,):
-        if path.is_file() and _matches(path, sha256):
-            return path
+    if _is_intact(cached, sha256):
+        return cached
+    if sha256 and (path := torch_hub_file(url)).is_file() and _matches(path, sha256):
+        return path
     try:
         _download(_address(url, alias), cached, sha256)
     except UserError as error:
@@ -90,17 +92,30 @@ def _download(url: str, target: Path, sha256: str | None) -> None:
 
     target.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f'{target}.lock'):
-        if target.is_file() and _matches(target, sha256):  # Another process was faster.
+        if _is_intact(target, sha256):  # Another process was faster.
             return
         partial = target.with_name(f'{target.name}.part')
         try:
             transfer(url, partial, is_checked=bool(sha256))
         except OSError as error:
             raise UserError(f'Cannot download {_public(url)}: {error}.') from error
-        if sha256 and not (actual := read_digest(partial)).startswith(sha256):
+        actual = read_digest(partial)
+        if sha256 and not actual.startswith(sha256):
             partial.unlink()
             raise UserError(_mismatch(_public(url), actual, sha256))
+        write_text(_digest_file(target), actual)
         partial.replace(target)
+
+
+def _is_intact(download: Path, sha256: str | None) -> bool:
+    """A file without a published hash must still be what arrived."""
+    if not sha256 and (noted := _digest_file(download)).is_file():
+        sha256 = noted.read_text(encoding='latin-1')
+    return download.is_file() and _matches(download, sha256)
+
+
+def _digest_file(download: Path) -> Path:
+    return download.with_name(f'{download.name}.sha256')
 
 
 def _matches(path: Path, sha256: str | None) -> bool:

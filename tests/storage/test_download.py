@@ -74,9 +74,12 @@ def test_a_date_in_the_name_is_not_taken_for_a_hash(server):
     assert fetch(f'{server.url}/model-20240131.pth').read_bytes() == b'x'
 
 
-def test_a_damaged_cached_file_is_fetched_again(url):
+@pytest.mark.parametrize('name', [NAME, 'no_hash.pth'])
+def test_a_damaged_cached_file_is_fetched_again(server, name):
+    server.files[f'/{name}'], url = CONTENT, f'{server.url}/{name}'
     fetch(url).write_bytes(CONTENT[:10])
-    assert fetch(url).read_bytes() == CONTENT
+    assert fetch(url).read_bytes() == fetch(url).read_bytes() == CONTENT
+    assert len(server.requests) == 2
 
 
 def test_a_web_page_is_not_cached_as_the_file(server):
