@@ -1,4 +1,4 @@
-"""Everything that is measured of one model on one sample, whatever the rest of the zoo."""
+"""The scores and the cost of one model on one sample, which no other model affects."""
 
 from dataclasses import asdict, dataclass, field
 
@@ -53,7 +53,7 @@ class ModelScores:
 
 
 def read_scores(fingerprint: str, sample: Sample, with_knas: bool) -> ModelScores | None:
-    """The stored scores, if they have all that is asked for."""
+    """The scores that ``score_model`` stored for the same arguments, or None."""
     stored = CACHE.read(('scores', fingerprint, sample.key, with_knas))
     return stored and ModelScores(**{**stored, 'cost': Cost(**stored['cost'])})
 

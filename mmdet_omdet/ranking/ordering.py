@@ -1,4 +1,4 @@
-"""Put the scores of a zoo's models in order, and say what follows from them."""
+"""Order a zoo's models by their scores, and say what follows from that order."""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -24,23 +24,23 @@ def order_models(
     order_by: str,
 ) -> Ranking:
     """Rank by ``order_by``, or by Det-LogME where that is absent. Ties keep the zoo's order."""
-    results = [measured for _, measured in scored]
+    by_model = [model for _, model in scored]
     scores: dict[str, np.ndarray] = {
-        name: np.array([measured.scores[name] for measured in results])
+        name: np.array([model.scores[name] for model in by_model])
         for name in ('head_score', 'logme', 'u_logme', 'iou_logme')
-        if name in results[0].scores
+        if name in by_model[0].scores
     }
     scores['det_logme'] = combined = det_logme(scores['u_logme'], scores['iou_logme'], mu)
     subsamples = {
-        name: np.transpose([measured.subsamples[name] for measured in results])
-        for name in results[0].subsamples
+        name: np.transpose([model.subsamples[name] for model in by_model])
+        for name in by_model[0].subsamples
     }
     ordered_by = order_by if order_by in scores else 'det_logme'
     sure = confidence(scores, subsamples, mu, ordered_by) if subsamples else None
     ranks = 1 + (scores[ordered_by] > scores[ordered_by][:, None] + TIE).sum(axis=1)
 
     models = [
-        _ranked(scored[index], int(ranks[index]), float(combined[index]), sure, index)
+        _ranked(*scored[index], int(ranks[index]), float(combined[index]), sure, index)
         for index in np.argsort(ranks, kind='stable')
     ]
     contenders = {
@@ -55,14 +55,14 @@ def order_models(
 
 
 def _ranked(
-    scored: tuple[ZooEntry, ModelScores],
+    entry: ZooEntry,
+    model: ModelScores,
     rank: int,
     combined: float,
     sure: Confidence | None,
     index: int,
 ) -> RankedModel:
-    entry, measured = scored
-    scores = {**measured.scores, 'det_logme': combined}
+    scores = {**model.scores, 'det_logme': combined}
     intervals = {
         name: (float(bounds[index, 0]), float(bounds[index, 1]))
         for name, bounds in (sure.intervals if sure else {}).items()
@@ -74,8 +74,8 @@ def _ranked(
         intervals=intervals,
         chance_best=float(sure.chance_best[index]) if sure else None,
         ablations={name: scores[name] for name in ABLATIONS},
-        not_applicable=measured.not_applicable,
-        **asdict(measured.cost),
+        not_applicable=model.not_applicable,
+        **asdict(model.cost),
         scheme=entry.scheme,
         source_dataset=entry.source_dataset,
         type=entry.type,
