@@ -210,6 +210,19 @@ def yolo(root, classes=CLASSES, splits=('train', 'val'), folder='{split}/{kind}'
     return root
 
 
+def dota(root):
+    """Roboflow's YOLOv5-OBB: SPLIT/labelTxt and SPLIT/images, with a difficult object each."""
+    rows = 'imagesource:GoogleEarth\ngsd:0.1\n'
+    for name, (x1, y1, x2, y2) in zip(('big cat', 'dog'), BOXES, strict=True):
+        rows += f'{x1 + 5} {y1} {x2} {y1 + 5} {x2 - 5.5} {y2} {x1} {y2 - 5} {name} 0\n'
+    rows += '0 50 20 50 20 60 0 60 dog 1\n'
+    for split in ('train', 'valid'):
+        for name in _write_images(root / split / 'images', split):
+            write_file(root / split / 'labelTxt' / name.replace('.jpg', '.txt'), rows)
+    write_file(root / 'data.yaml', 'train: train/images\nval: valid/images\nnames: [big cat, dog]')
+    return root
+
+
 def visdrone(root):
     """VisDrone2019-DET-{train,val}: a pedestrian, a car and an ignored region in each image."""
     rows = [

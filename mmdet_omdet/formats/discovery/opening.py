@@ -13,6 +13,7 @@ from mmdet_omdet.formats.readers import (
     coco_layout,
     crowdhuman,
     deeplesion,
+    dota,
     odvg,
     phrasecut,
     visdrone,
@@ -33,6 +34,7 @@ _FINDERS = (
     wider.find_pedestrians,
     phrasecut.find,
     visdrone.find,
+    dota.find,
     voc.find,
     coco_layout.find,
     odvg.find,
@@ -66,8 +68,8 @@ def open_data(path: str | Path, images: str | Path | None = None) -> DataSource:
     if not layouts:
         raise UserError(
             f'Found no annotations in {path}. Give the folder or annotation file of a data set in '
-            'one of these formats: COCO, LVIS or MDETR JSON, Pascal VOC, YOLO, VisDrone, ODVG, '
-            'Cityscapes, CrowdHuman, DeepLesion, WIDER FACE or Pedestrian, PhraseCut.'
+            'one of these formats: COCO, LVIS or MDETR JSON, Pascal VOC, YOLO, VisDrone, DOTA, '
+            'ODVG, Cityscapes, CrowdHuman, DeepLesion, WIDER FACE or Pedestrian, PhraseCut.'
         )
     return DataSource(_name_of(given), place.root, _choose(place, layouts))
 

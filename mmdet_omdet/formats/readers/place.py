@@ -16,7 +16,7 @@ LEVELS_UP = 3
 # labels that come with SODA10M and COCO.
 SKIPPED_FOLDERS = ('__MACOSX', 'site-packages', 'runs', 'work_dirs', 'unlabeled', 'unlabeled2017')
 
-ANNOTATION_FOLDER = re.compile(r'annotations?|labels?|anns?|wider_face_split', re.IGNORECASE)
+ANNOTATION_FOLDER = re.compile(r'annotations?|label(s|txt)?|anns?|wider_face_split', re.IGNORECASE)
 
 
 class Place:

@@ -163,6 +163,7 @@ PIECES += [b'[', b']', b'{', b':', b'<', b'&', b'\\', b'/', b'\0', b'\xff', 'Ã©Â
         ('yolo', 'data.yaml'),
         ('yolo', 'val/labels/val_000.txt'),
         ('visdrone', 'VisDrone2019-DET-val/annotations/val_000.txt'),
+        ('dota', 'valid/labelTxt/valid_000.txt'),
         ('crowdhuman', 'annotation_val.odgt'),
         ('cityscapes', 'gtFine/val/lindau/lindau_000_gtFine_instanceIds.png'),
         ('deeplesion', 'DL_info.csv'),
