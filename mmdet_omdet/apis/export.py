@@ -5,7 +5,6 @@ import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +13,8 @@ import torch
 from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 
+from mmdet_omdet.apis.export_files import INPUTS, check_export, label_file_for
 from mmdet_omdet.apis.inferencer import OmDetInferencer
-from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.crowds import queries_for
 from mmdet_omdet.storage.atomic import atomic_path
 
@@ -63,8 +62,7 @@ def export(
         shape: Height and width of the input; by default a square that fits any test image.
         labels: Whose features to write; by default the model's own labels.
     """
-    if find_spec('onnxscript') is None:
-        raise UserError('Export needs onnx and onnxscript: install the "onnx" extra.')
+    check_export(out)
     features = inferencer.label_features(labels)
     resize = next(step for step in inferencer.pipeline.transforms if hasattr(step, 'scale'))
     multiple = inferencer.model.data_preprocessor.pad_size_divisor
@@ -78,18 +76,18 @@ def export(
         program = torch.onnx.export(
             _Graph(inferencer.model).eval(),
             example,
-            input_names=['image', 'size', 'label_features'],
+            input_names=INPUTS,
             output_names=['boxes', 'scores'],
             dynamic_shapes=(None, None, {0: torch.export.Dim.DYNAMIC}),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    with atomic_path(out) as partial:
-        program.save(partial, external_data=False)
-    label_file = out.with_suffix('.labels.npz')
-    with atomic_path(label_file) as partial:
-        np.savez(partial, names=labels or inferencer.labels, features=features)
+    label_file = label_file_for(out)
+    # An earlier graph and its features fit only each other, so neither is replaced alone.
+    with atomic_path(label_file) as new_features, atomic_path(out) as new_graph:
+        np.savez(new_features, names=labels or inferencer.labels, features=features)
+        program.save(new_graph, external_data=False)
     return label_file
 
 

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from mmdet_omdet.apis.export_files import check_export
 from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
 from mmdet_omdet.cli.startup import holds_omdet, quick_imports
 
@@ -18,6 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Export, and say where the files are."""
+    check_export(args.out)
     with quick_imports(lambda: holds_omdet(args.checkpoint)):
         from mmdet_omdet.apis.export import export
         from mmdet_omdet.apis.inferencer import OmDetInferencer
@@ -30,4 +32,4 @@ def run(args: argparse.Namespace) -> None:
 def _onnx_path(text: str) -> Path:
     if not text.endswith('.onnx'):
         raise argparse.ArgumentTypeError(f'{text} must end in .onnx')
-    return Path(text)
+    return Path(text).expanduser()

@@ -1,10 +1,15 @@
+import shutil
+
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
+from support.faults import contents
 from support.runs import omdet
 from support.tiny_omdet import LEARNED
 
 from mmdet_omdet import OmDetInferencer
+from mmdet_omdet.apis.export_files import check_export
 from mmdet_omdet.apis.train import train
 from mmdet_omdet.formats import load_image
 
@@ -20,6 +25,7 @@ def test_the_graph_follows_labels_chosen_after_the_export(trained, tmp_path, pro
         options = dict(data=[trained / 'pets'], steps=4, size=96, cfg_options=changes)
         run = train('omdet_nano', work_dir=tmp_path, **options).work_dir
     assert omdet('export', run, '--out', tmp_path / 'model.onnx', '--shape', 64, 96) == 0
+    check_export(tmp_path / 'model.onnx')  # An export may replace an earlier one.
     session = onnxruntime.InferenceSession(tmp_path / 'model.onnx')
     inferencer = OmDetInferencer(run)
     assert tuple(np.load(tmp_path / 'model.labels.npz')['names']) == inferencer.labels
@@ -38,3 +44,18 @@ def test_the_graph_follows_labels_chosen_after_the_export(trained, tmp_path, pro
         assert scores[query, label] == pytest.approx(expected['scores'][0], abs=1e-4)
         for box in expected['bboxes'][:5]:
             assert np.abs(boxes - box).max(1).min() < 0.01
+
+
+@pytest.mark.parametrize('kind', ['the checkpoint', 'another graph', 'other arrays'])
+def test_an_export_replaces_no_other_file(trained, tmp_path, capsys, kind):
+    model, out = trained / 'run', tmp_path / 'model.onnx'
+    if kind == 'the checkpoint':
+        model = shutil.copy(model / 'model.pth', out)
+    elif kind == 'another graph':
+        onnx.save(onnx.helper.make_model(onnx.helper.make_graph([], 'theirs', [], [])), out)
+    else:
+        np.savez(tmp_path / 'model.labels.npz', labels=[1, 2])
+    before = contents(tmp_path)
+    assert omdet('export', model, '--out', out) == 1
+    assert 'not from an earlier export' in capsys.readouterr().err
+    assert contents(tmp_path) == before
