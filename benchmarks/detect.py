@@ -6,6 +6,7 @@ Both decode, detect, and write JSON and a picture with about 20 boxes. Loading i
 """
 
 import argparse
+import itertools
 import tempfile
 from functools import partial
 from pathlib import Path
@@ -31,8 +32,9 @@ def threshold(run: Path, images: Path) -> float:
 
 
 def ours(run: Path, images: Path, score: float) -> Job:
-    inferencer, out = OmDetInferencer(run), images.parent / 'ours'
-    return lambda: f'{len(detect(inferencer, [images], out, score_thr=score))} boxes'
+    inferencer = OmDetInferencer(run)
+    folders = (Path(tempfile.mkdtemp(dir=images.parent)) for _ in itertools.count())  # no reuse
+    return lambda: f'{detect(inferencer, [images], next(folders), score_thr=score)} boxes'
 
 
 def stock(run: Path, images: Path, score: float) -> Job:

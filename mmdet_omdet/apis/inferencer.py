@@ -1,8 +1,9 @@
 """Run a trained model on images."""
 
 import itertools
+import zlib
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -18,14 +19,17 @@ from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 
 from mmdet_omdet.apis.loading import load_for_inference
-from mmdet_omdet.apis.pictures import PictureFolder, draw_detections
+from mmdet_omdet.apis.picture_folder import PictureFolder
+from mmdet_omdet.apis.pictures import draw_detections
 from mmdet_omdet.apis.sizes import at_size
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import as_bgr, list_images, load_image
 from mmdet_omdet.formats.images.slivers import MAX_ASPECT_RATIO
 from mmdet_omdet.models.caption_phrases import caption_phrases
-from mmdet_omdet.progress import progress
+from mmdet_omdet.ops.precision import fast_dtype
+from mmdet_omdet.progress import note, progress
+from mmdet_omdet.version import __version__
 
 ImageInput = str | Path | np.ndarray
 Labels = Sequence[str] | Sequence[Sequence[str]]
@@ -66,6 +70,7 @@ class OmDetInferencer:
 
     Attributes:
         labels: The model's own labels.
+        batch_size: The default for this device.
     """
 
     def __init__(
@@ -77,10 +82,11 @@ class OmDetInferencer:
         show_progress: bool = True,
         shortlist: bool = True,
     ) -> None:
-        self.detector, _ = load_for_inference(checkpoint, prompt)
+        self.detector, stored = load_for_inference(checkpoint, prompt)
         self.device = torch.device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
         self.model: Any = self.detector.model.to(self.device)
         self.show_progress = show_progress
+        self.batch_size = 4 if self.device.type == 'cpu' else 8
         if self.detector.reads_names and not shortlist:
             head: Any = self.model.roi_head
             head.shortlist = False
@@ -90,6 +96,7 @@ class OmDetInferencer:
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.pipeline = Compose([TRANSFORMS.build(step) for step in steps])
         carry_task(self.pipeline.transforms)
+        self._settings = repr((__version__, stored.model, steps, shortlist))
 
     def __call__(
         self,
@@ -109,13 +116,13 @@ class OmDetInferencer:
             'predictions': for each image its 'bboxes', 'scores', 'labels' (indices into its
             label list) and 'label_names', best first. 'visualization': RGB pictures, if
             ``return_vis``. As in mmdet, ``pred_score_thr`` affects only pictures, which also go
-            to ``out_dir``/vis if that is given.
+            to ``out_dir``/vis if that is given; 'picture_paths' then has each image's file.
         """
         requests = self.requests(inputs, labels, caption)
         folder = PictureFolder(out_dir, [r.source for r in requests]) if out_dir else None
         output: dict[str, list] = dict(predictions=[], visualization=[])
         with folder or nullcontext():
-            for result in self.stream(requests, batch_size):
+            for index, result in enumerate(self.stream(requests, batch_size)):
                 if result.error:
                     raise result.error
                 found = result.sample.pred_instances.cpu()
@@ -126,7 +133,9 @@ class OmDetInferencer:
                 if return_vis:
                     output['visualization'].append(draw()[..., ::-1])
                 if folder:
-                    folder.save(result.source, draw)
+                    (picture,) = folder.claim(index)
+                    folder.save(picture, draw)
+                    output.setdefault('picture_paths', []).append(str(picture.path))
         return output
 
     @torch.no_grad()
@@ -134,6 +143,15 @@ class OmDetInferencer:
         """(n, width): the input ``label_features`` of an exported graph."""
         encoder = self.detector.text_encoder
         return encoder.features(encoder.phrases_for(self._checked(labels, None))).cpu().numpy()
+
+    def fingerprint(self, request: Request) -> str:
+        """Differs whenever the detections for a request could, apart from its image."""
+        tensors = list(self.model.state_dict().values())
+        if self.detector.takes_new_words:  # The text tower is not among the weights.
+            tensors.append(torch.from_numpy(self.label_features(request.labels)))
+        sums = [zlib.crc32(each.cpu().reshape(-1).view(torch.uint8).numpy()) for each in tensors]
+        precision = fast_dtype(self.device)
+        return repr((self._settings, precision, sums, request.labels, request.caption))
 
     def requests(
         self,
@@ -159,19 +177,28 @@ class OmDetInferencer:
 
     def stream(
         self, requests: Sequence[Request], batch_size: int | None = None
-    ) -> Iterator[Result]:
+    ) -> Generator[Result, None, None]:
         """Results in order, with only a few images in memory at a time."""
-        batch_size = batch_size or (4 if self.device.type == 'cpu' else 8)
+        batch_size = batch_size or self.batch_size
         prepared = _ahead(self._prepare, requests, 2 * batch_size)
         with progress(
             None, 'Detecting', total=len(requests), disable=not self.show_progress
         ) as bar:
             while batch := list(itertools.islice(prepared, batch_size)):
                 usable = [packed for _, packed in batch if packed]
-                samples = iter(self.detector.predict(pseudo_collate(usable)) if usable else ())
+                samples = iter(self._predict(usable) if usable else ())
                 for result, packed in batch:
                     yield replace(result, sample=next(samples)) if packed else result
                 bar.update(len(batch))
+
+    def _predict(self, packed: list[dict]) -> list[DetDataSample]:
+        batch = pseudo_collate(packed)
+        try:
+            return self.detector.predict(batch)
+        except (RuntimeError, MemoryError):
+            names = [sample.get('img_path') or 'an array' for sample in batch['data_samples']]
+            note(f'The model failed on the batch of {", ".join(names)}.')
+            raise
 
     def _checked(self, labels: Sequence[str] | None, caption: str | None) -> tuple[str, ...]:
         if caption is not None and not (self.detector.takes_new_words and caption.strip()):
@@ -187,19 +214,21 @@ class OmDetInferencer:
 
     def _prepare(self, request: Request) -> tuple[Result, dict | None]:
         source = request.source
+        name = source if isinstance(source, Path) else 'An array'
         try:
             pixels = load_image(source) if isinstance(source, Path) else source
-            if max(pixels.shape[:2]) > MAX_ASPECT_RATIO * min(pixels.shape[:2]):
-                name = source if isinstance(source, Path) else 'An array'
+            shape = pixels.shape[:2]
+            if max(shape) > MAX_ASPECT_RATIO * min(shape):
                 raise UserError(f'{name} is too narrow to be resized. Cut it into pieces.')
-        except UserError as error:
-            return Result(source, np.empty(0), DetDataSample(), error), None
-        shape = pixels.shape[:2]
-        results = dict(img=pixels, img_shape=shape, ori_shape=shape, text=request.labels)
-        results.update(
-            caption=request.caption, img_path=str(source) if pixels is not source else ''
-        )
-        return Result(source, pixels, DetDataSample()), self.pipeline(results)
+            results = dict(img=pixels, img_shape=shape, ori_shape=shape, text=request.labels)
+            results.update(caption=request.caption, img_path='' if pixels is source else str(name))
+            return Result(source, pixels, DetDataSample()), self.pipeline(results)
+        except UserError as mistake:
+            error = mistake
+        except Exception as fault:  # One image must not keep all after it from their turn.
+            error = UserError(f'{name} could not be prepared: {fault!r}. Convert or remove it.')
+            error.__cause__ = fault
+        return Result(source, np.empty(0), DetDataSample(), error), None
 
 
 def _as_bgr(pixels: Any) -> np.ndarray:

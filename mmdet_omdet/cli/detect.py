@@ -1,10 +1,15 @@
 """``omdet detect``."""
 
 import argparse
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
 from mmdet_omdet.cli.startup import holds_omdet, quick_imports
+from mmdet_omdet.storage.writable import require_writable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,24 +30,37 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     """Detect, and say where the results are."""
+    require_writable(args.out.expanduser())
     with quick_imports(lambda: holds_omdet(args.checkpoint)):
         from mmdet_omdet.apis.detect import detect
         from mmdet_omdet.apis.inferencer import OmDetInferencer
 
-    rows = detect(
-        OmDetInferencer(
-            args.checkpoint, prompt=args.prompt, size=args.size, shortlist=not args.no_shortlist
-        ),
-        args.images,
-        args.out,
-        labels=labels_of(args),
-        caption=args.caption,
-        score_thr=args.score_thr,
-        batch_size=args.batch_size,
-        pictures=not args.no_pictures,
-        blocks=args.blocks,
+    inferencer = OmDetInferencer(
+        args.checkpoint, prompt=args.prompt, size=args.size, shortlist=not args.no_shortlist
     )
-    print(f'{len(rows)} detections score {args.score_thr} or more. The results are in {args.out}')
+    with _unwinding_on_sigterm():
+        count = detect(
+            inferencer,
+            args.images,
+            args.out,
+            labels=labels_of(args),
+            caption=args.caption,
+            score_thr=args.score_thr,
+            batch_size=args.batch_size,
+            pictures=not args.no_pictures,
+            blocks=args.blocks,
+        )
+    print(f'{count} detections score {args.score_thr} or more. The results are in {args.out}')
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """A scheduler's request to stop then leaves a partial detections.json, as Ctrl-C does."""
+    usual = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, usual)
 
 
 def _score(text: str) -> float:

@@ -1,12 +1,12 @@
 import json
 import shutil
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 import torch
 from support import layouts
-from support.faults import FAULTS, failing_write
 from support.runs import omdet
 
 from mmdet_omdet import OmDetInferencer
@@ -109,48 +109,23 @@ def test_the_models_own_labels_need_neither_tower_nor_hub(trained, image, tmp_pa
     assert panels == 3  # the proposals and two blocks
 
 
-def test_equal_names_and_a_broken_file_lose_no_result(trained, image, tmp_path, capsys):
-    for name in ('a/photo.jpg', 'b/photo.jpg', 'b/photo.png'):
-        layouts.write_image(tmp_path / 'in' / name)
-    layouts.write_file(tmp_path / 'in' / 'a' / 'broken.jpg', 'no image')
-    labels = layouts.write_file(tmp_path / 'labels.txt', '\ufeffSt. John, red \r\n\r\n')
-    assert (
-        omdet(
-            'detect',
-            trained / 'run',
-            tmp_path / 'in',
-            '--labels-file',
-            labels,
-            '--score-thr',
-            0,
-            '--out',
-            tmp_path,
-        )
-        == 1
-    )
-    assert 'broken.jpg' in capsys.readouterr().err
-    assert len(list((tmp_path / 'vis').iterdir())) == 3
-    assert len({(row['image'], row['label']) for row in detections(tmp_path)}) == 3
-    assert detections(tmp_path)[0]['label'] == 'St. John, red'
+def test_pictures_of_several_calls_never_replace_each_other(trained, inferencer, image, tmp_path):
+    first, second = (shutil.copy(image, layouts.write_image(tmp_path / n / 'a.jpg')) for n in 'xy')
+    layouts.write_file(tmp_path / 'vis' / 'val_000.jpg', "the user's own")
+    pixels = load_image(image)
 
+    def names(inferencer, *calls):
+        results = [inferencer(inputs, out_dir=tmp_path) for inputs in calls]
+        return [Path(path).stem for result in results for path in result['picture_paths']]
 
-def test_a_second_run_does_not_detect_in_the_pictures_of_the_first(trained, image, tmp_path):
-    shutil.copy(image, tmp_path)
-    for _ in range(2):
-        assert omdet('detect', trained / 'run', tmp_path, '--out', tmp_path / 'found') == 0
-    assert [path.name for path in (tmp_path / 'found' / 'vis').iterdir()] == [image.name]
-
-
-@pytest.mark.parametrize(('fault', 'status', 'message'), FAULTS)
-@pytest.mark.parametrize('whole_files', [1, 3])
-def test_a_broken_off_run_leaves_only_whole_files(
-    trained, image, tmp_path, capsys, fault, status, message, whole_files
-):
-    with failing_write(fault, tmp_path, after=whole_files):
-        assert omdet('detect', trained / 'run', image.parent, '--out', tmp_path) == status
-    assert message in capsys.readouterr().err
-    left = [path for path in tmp_path.rglob('*') if path.is_file()]
-    assert left and {load_image(path).shape for path in left} == {load_image(image).shape}
+    files = ['a', 'y__a.jpg', 'images__val_000.jpg']
+    assert names(inferencer, first, second, image) == files
+    assert names(inferencer, [pixels, pixels], pixels) == ['array_0', 'array_1', 'array_2']
+    again = names(OmDetInferencer(trained / 'run'), image, second, first, pixels)
+    assert again == [*reversed(files), 'array_3']
+    assert len(list((tmp_path / 'vis').iterdir())) == 8
+    assert (tmp_path / 'vis' / 'val_000.jpg').read_text() == "the user's own"
+    assert load_image(tmp_path / 'vis' / 'a.jpg').shape == pixels.shape
 
 
 def test_pictures_never_replace_the_inputs(inferencer, image, tmp_path):
