@@ -9,7 +9,8 @@ from mmdet_omdet.progress import note
 
 QUERIES_PER_OBJECT = 2
 MOST_QUERIES = 4096
-CONFIDENT_LOGIT = math.log(0.3 / 0.7)  # the default threshold of detections
+CONFIDENT_SCORE = 0.3  # the default threshold of detections
+CONFIDENT_LOGIT = math.log(CONFIDENT_SCORE / (1 - CONFIDENT_SCORE))
 FULL = 0.8  # With this share of confident queries, an image probably has more objects.
 
 

@@ -15,6 +15,7 @@ from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.models.backbone import ZooBackbone
 from mmdet_omdet.models.head import OmDetHead
 from mmdet_omdet.models.loss import require_finite
+from mmdet_omdet.models.stock_caps import follow_crowds
 from mmdet_omdet.models.text_encoder import TextEncoder
 
 
@@ -40,6 +41,8 @@ class Detector:
         self.model: Any = _bare(model)
         self.pipeline = list(pipeline)
         self._classes = tuple(classes)
+        if not self.reads_names:  # OmDet's head does so itself.
+            follow_crowds(self.model)
 
     @property
     def labels(self) -> tuple[str, ...]:
