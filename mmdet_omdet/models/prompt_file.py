@@ -33,7 +33,7 @@ def load_prompt(detector: Detector, path: str | Path) -> None:
     """Make a prompt's labels the own labels of the model that it was tuned for."""
     content = load_checkpoint(path)
     if 'omdet_prompt' not in content:
-        raise UserError(f'{path} is not a prompt file. Give the prompt.pth from --tune prompt.')
+        raise UserError(f'{path} is not a prompt file. Give a prompt.pth from prompt tuning.')
     require_format(content['omdet_prompt'], FORMAT, path)
     encoder = detector.text_encoder
     if content['base'] != _fingerprint(detector.model):

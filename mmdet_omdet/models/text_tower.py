@@ -135,7 +135,7 @@ class TextTower:
             raise UserError(
                 f'Cannot load the text tower {self.name!r}: {str(error).splitlines()[0]}\n'
                 'Check the connection to the hub. To train with another Hugging Face model or a '
-                'local folder, add --cfg-options model.roi_head.text_encoder.tower=NAME.'
+                'local folder, name it in the config as model.roi_head.text_encoder.tower.'
             ) from error
 
 

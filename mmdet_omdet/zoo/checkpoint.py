@@ -40,7 +40,7 @@ class Checkpoint:
         if found is None:
             raise UserError(
                 f'{path} is not a model trained with this package. Give the model.pth from a work '
-                'dir; a prompt.pth goes with its base model, through --prompt.'
+                'dir; a prompt.pth is given as the prompt of its base model.'
             )
         return found
 
