@@ -1,1 +1,1 @@
-"""RoI pooling, and mmcv's compiled ops where they are absent."""
+"""RoI pooling, the speed rewrites, and mmcv's compiled ops where they are absent."""

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext
 import torch
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.ops.fast.switch import is_fast
 
 DTYPES = {'float32': torch.float32, 'bfloat16': torch.bfloat16}
 
@@ -19,11 +20,16 @@ def cpu_has_bfloat16() -> bool:
 
 
 def fast_dtype(device: torch.device | str) -> torch.dtype:
-    """bfloat16 where the hardware multiplies in it, else float32; ``OMDET_PRECISION`` overrides."""
+    """bfloat16 where the hardware multiplies in it, and the fast paths are on, else float32.
+
+    ``OMDET_PRECISION`` overrides both.
+    """
     if name := os.environ.get('OMDET_PRECISION'):
         if name not in DTYPES:
             raise UserError(f'OMDET_PRECISION is {name!r}; set it to float32 or bfloat16.')
         return DTYPES[name]
+    if not is_fast():
+        return torch.float32
     device = torch.device(device)
     if device.type == 'cuda':
         native = torch.cuda.get_device_capability(device)[0] >= 8

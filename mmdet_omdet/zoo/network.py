@@ -38,10 +38,5 @@ class Network:
         return nn.ModuleList(part for part in (self.backbone, self.neck) if part is not None)
 
 
-def is_one_of(module: object, package: str, *names: str) -> bool:
-    """Whether ``module`` is of one of these very classes, without importing their slow package."""
-    return type(module).__name__ in names and type(module).__module__.startswith(f'{package}.')
-
-
 def as_maps(output: Tensor | Sequence[Tensor]) -> list[Tensor]:
     return [output] if isinstance(output, Tensor) else list(output)

@@ -1,1 +1,1 @@
-"""Rewrites that give the results of plain modules sooner."""
+"""Rewrites that give the results of plain modules sooner; ``rewrites.accelerate`` applies them."""

@@ -96,7 +96,7 @@ class GraphReplay:
                 outputs = self.function(*inputs)
             finally:
                 graph.capture_end()
-        except RuntimeError:  # torch does not report every wait beforehand.
+        except Exception:  # torch may change these calls, and does not report every wait.
             return None
         return _Recording(graph, inputs, outputs)
 

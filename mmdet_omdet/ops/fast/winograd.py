@@ -15,15 +15,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor
 from torch.nn import functional as F
 
-from mmdet_omdet.ops.precision import cpu_has_bfloat16
-
-# On smaller work, the transforms cost more than the products that they save. torch has fast sparse
-# sums on no other instruction set. AVX-512 without bfloat16 is Intel's: on AMD's, MKL's products
-# are half as fast as oneDNN's convolution, and nothing is gained.
-FEWEST_CHANNELS = {'AVX2': 64, 'AVX512': None if cpu_has_bfloat16() else 96}.get(
-    torch.backends.cpu.get_cpu_capability()
-)
-FEWEST_CELLS, FEWEST_VALUES = 384, 2**17
 # The coefficients of this many tiles stay in the cache between the steps.
 TILES_AT_ONCE = 384
 KERNEL_VALUES_AT_ONCE = 36 * 256**2
@@ -51,25 +42,9 @@ _TO_OUTPUT = _on_both_axes(
 _IN_EVERY_OUTPUT = 7  # the coefficient at (1, 1), to which a bias can be added
 
 
-def is_quicker(maps: Tensor, weight: Tensor) -> bool:
-    """Whether ``convolve`` beats oneDNN, given that stride, padding, dilation and groups are 1."""
-    channels, cells = min(weight.shape[:2]), maps.numel() // weight.shape[1]
-    return (
-        weight.shape[2:] == (3, 3)
-        and maps.is_cpu
-        and maps.dtype == weight.dtype == torch.float32
-        and FEWEST_CHANNELS is not None
-        and channels >= FEWEST_CHANNELS
-        and cells >= max(FEWEST_CELLS, FEWEST_VALUES / channels)
-    )
-
-
-def convolve(
-    maps: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, relu: bool
-) -> Tensor:
-    """``relu(conv2d(maps, weight, bias, padding=1) + residual)``, channels-last."""
+def convolve(maps: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """``conv2d(maps, weight, bias, padding=1)``, channels-last."""
     cells, taps = _cells(maps), _taps(weight)
-    added = None if residual is None else _cells(residual)
     shape = (len(maps), len(weight), *maps.shape[2:])
     result = torch.empty(
         shape, dtype=maps.dtype, device=maps.device, memory_format=torch.channels_last
@@ -79,11 +54,9 @@ def convolve(
         products = tiles.new_empty(*tiles.shape[:2], len(weight))
         for some in _few_coefficients(weight):
             torch.bmm(tiles[some], (_FROM_KERNEL[some] @ taps).permute(1, 2, 0), out=products[some])
-        products[_IN_EVERY_OUTPUT] += bias.detach()
-        own = tiling.to_output(products.flatten(0, 1))
-        if added is not None:
-            own += added[written]
-        torch.clamp(own, min=0 if relu else -torch.inf, out=_cells(result)[written])
+        if bias is not None:
+            products[_IN_EVERY_OUTPUT] += bias.detach()
+        _cells(result)[written] = tiling.to_output(products.flatten(0, 1))
     return result
 
 

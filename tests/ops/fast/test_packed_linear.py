@@ -1,4 +1,5 @@
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,9 +11,13 @@ from torch import nn
 from torch.nn import functional as F
 from torch.nn.utils import prune
 
+from mmdet_omdet.ops.fast import packed_linear
 from mmdet_omdet.ops.fast.packed_linear import pack_linear_layers
 
-TOLERANCES = {torch.float32: 1e-5, torch.bfloat16: 3e-2}
+pytestmark = pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason='no oneDNN')
+TOLERANCES = {torch.float32: 1e-5}
+if torch.backends.cpu.get_cpu_capability() == 'AVX512':
+    TOLERANCES[torch.bfloat16] = 3e-2
 
 
 def packed(network):
@@ -40,6 +45,7 @@ def test_a_layer_gives_the_product_for_rows_of_any_shape_and_layout(
     for rows in (plain, transposed, sliced):
         expected = copy.deepcopy(layer).double()(rows.double())
         torch.testing.assert_close(fast(rows).double(), expected, atol=TOLERANCES[dtype], rtol=0)
+    assert fast.weight.is_mkldnn
 
 
 @pytest.mark.parametrize(
@@ -56,7 +62,7 @@ def test_a_perceptron_keeps_its_activation(build):
     network, rows = build(), 3 * torch.randn(2, 50, 8)
     fast = packed(network)
     torch.testing.assert_close(fast(rows), network(rows))
-    assert all(weight.is_mkldnn for weight in fast.parameters() if weight.dim() == 2)
+    assert [weight.is_mkldnn for weight in fast.parameters() if weight.dim() == 2] == [True, True]
 
 
 def test_layers_that_are_used_in_another_way_are_left_alone():
@@ -67,11 +73,32 @@ def test_layers_that_are_used_in_another_way_are_left_alone():
     class Network(nn.Module):
         def __init__(self):
             super().__init__()
-            self.doubled, self.read = Doubled(4, 4), nn.Linear(4, 4)
+            self.doubled, self.read, self.plain = Doubled(4, 4), nn.Linear(4, 4), nn.Linear(4, 4)
             self.pruned = prune.l1_unstructured(nn.Linear(4, 4).requires_grad_(False), 'weight', 8)
 
         def forward(self, rows):
-            return F.linear(self.doubled(self.pruned(self.pruned(rows))), self.read.weight)
+            rows = self.pruned(self.pruned(self.plain(rows)))
+            return F.linear(self.doubled(rows), self.read.weight)
 
     network, rows = Network(), torch.randn(3, 4)
-    torch.testing.assert_close(packed(network)(rows), network(rows))
+    fast = packed(network)
+    torch.testing.assert_close(fast(rows), network(rows))
+    assert [name for name, weight in fast.named_parameters() if weight.is_mkldnn] == [
+        'plain.weight'
+    ]
+
+
+@pytest.mark.parametrize('fault', ['missing', 'other arguments', 'wrong numbers', 'wrong shape'])
+def test_it_steps_aside_where_a_new_torch_breaks_its_kernel(fault, monkeypatch):
+    kernels = torch.ops.mkldnn
+    broken = SimpleNamespace(_reorder_linear_weight=kernels._reorder_linear_weight)
+    if fault != 'missing':
+        broken._linear_pointwise = {
+            'other arguments': lambda rows, weight: rows,
+            'wrong numbers': lambda x, w, _, *rest: kernels._linear_pointwise(x, w, None, *rest),
+            'wrong shape': lambda *args: kernels._linear_pointwise(*args)[None],
+        }[fault]
+    monkeypatch.setattr(torch.ops, 'mkldnn', broken)
+    monkeypatch.setattr(packed_linear, '_works', packed_linear._works.__wrapped__)
+    network, rows = Mlp(8, 24), torch.randn(3, 8)
+    assert torch.equal(packed(network)(rows), network(rows))

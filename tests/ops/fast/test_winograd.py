@@ -1,4 +1,5 @@
 import copy
+from functools import partial
 
 import pytest
 import torch
@@ -7,8 +8,8 @@ from hypothesis import strategies as st
 from torch import nn
 from torch.nn import functional as F
 
-from mmdet_omdet.ops.fast import winograd
-from mmdet_omdet.ops.fast.fused_conv import use_winograd
+from mmdet_omdet.ops.fast import winograd, winograd_layer
+from mmdet_omdet.ops.fast.winograd_layer import use_winograd
 
 
 def assert_near(ours, exact):
@@ -22,24 +23,23 @@ def assert_near(ours, exact):
     outputs=st.integers(1, 4),
     tiles=st.sampled_from([1, 5, 30, 400]),
     values=st.sampled_from([1, 50, 1000]),
-    relu=st.booleans(),
     layout=st.sampled_from([torch.contiguous_format, torch.channels_last]),
 )
-def test_results_and_gradients_are_those_of_conv2d(shape, outputs, tiles, values, relu, layout):
+def test_results_and_gradients_are_those_of_conv2d(shape, outputs, tiles, values, layout):
     torch.manual_seed(0)
     maps, weight = (
         torch.randn(size).contiguous(memory_format=layout)
         for size in (shape, (outputs, shape[1], 3, 3))
     )
-    bias, (residual, gradient) = torch.randn(outputs), torch.randn(2, shape[0], outputs, *shape[2:])
+    bias, gradient = torch.randn(outputs), torch.randn(shape[0], outputs, *shape[2:])
     leaves = [part.double().requires_grad_() for part in (maps, weight, bias)]
     plain = F.conv2d(*leaves, padding=1)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(winograd, 'TILES_AT_ONCE', tiles)
         patch.setattr(winograd, 'KERNEL_VALUES_AT_ONCE', values)
-        result = winograd.convolve(maps, weight, bias, residual, relu)
+        result = winograd.convolve(maps, weight, bias)
         gradients = winograd.gradients(gradient, maps, weight, (True, True, True))
-    assert_near(result, (plain + residual).relu() if relu else plain + residual)
+    assert_near(result, plain)
     exact = torch.autograd.grad(plain, leaves, gradient.double())
     for ours, theirs in zip(gradients, exact, strict=True):
         assert_near(ours, theirs)
@@ -48,8 +48,10 @@ def test_results_and_gradients_are_those_of_conv2d(shape, outputs, tiles, values
 @pytest.fixture
 def calls(monkeypatch):
     """Maps of any size take Winograd's way, and are counted."""
-    for name in ('FEWEST_CHANNELS', 'FEWEST_CELLS', 'FEWEST_VALUES'):
-        monkeypatch.setattr(winograd, name, 1)
+    for name in ('FEWEST_CELLS', 'FEWEST_VALUES'):
+        monkeypatch.setattr(winograd_layer, name, 1)
+    monkeypatch.setattr(winograd_layer, 'fewest_channels', lambda: 1)
+    assert winograd_layer._works()
     made, convolve = [], winograd.convolve
     monkeypatch.setattr(winograd, 'convolve', lambda *args: made.append(1) or convolve(*args))
     return made
@@ -103,6 +105,19 @@ def test_tracing_and_autocast_get_torchs_own_convolution(calls):
     with torch.autocast('cpu', torch.bfloat16):
         assert layer(maps).dtype == torch.bfloat16
     assert not calls
+
+
+def test_it_steps_aside_if_its_sums_come_out_wrong(calls, monkeypatch):
+    monkeypatch.setattr(winograd_layer, '_works', winograd_layer._works.__wrapped__)
+    monkeypatch.setattr(F, 'embedding_bag', partial(doubled, F.embedding_bag))
+    layer, maps = nn.Conv2d(4, 6, 3, padding=1), torch.randn(1, 4, 8, 8)
+    wanted = layer(maps)
+    use_winograd(layer)
+    assert torch.equal(layer(maps), wanted)
+
+
+def doubled(function, *args, **kwargs):
+    return 2 * function(*args, **kwargs)
 
 
 def test_training_works_after_inference_mode_on_the_same_size(calls):

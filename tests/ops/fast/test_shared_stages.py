@@ -25,10 +25,8 @@ def test_equal_stems_run_once_and_the_features_stay_the_same(scene, tmp_path):
 
     ran = []
     for name, extractor in zip(changes, extractors, strict=True):
-        stem = extractor.steps[0]
-        extractor.steps[0] = replace(
-            stem, run=lambda maps, n=name, s=stem: ran.append(n) or s.run(maps)
-        )
+        stem = extractor.backbone.model.layer1[0]
+        stem.register_forward_hook(lambda *_, name=name: ran.append(name))
     together = [own for (own,) in describe_jointly(extractors, *scene.inputs, None)]
     torch.testing.assert_close(together, alone, rtol=0, atol=0)
     assert sorted(ran) == ['first', 'other pixels', 'other stem']

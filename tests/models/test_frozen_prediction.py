@@ -6,8 +6,7 @@ import pytest
 import torch
 from support.tiny_omdet import LEARNED, batch, predict, sample, tiny_model
 
-from mmdet_omdet.models import detector
-from mmdet_omdet.models.frozen_copy import FrozenCopy
+from mmdet_omdet.models.frozen_prediction import COPIES
 from mmdet_omdet.ops.fast.graph_replay import CALLS_BEFORE_CAPTURE
 
 DEVICES = [
@@ -66,7 +65,7 @@ def test_it_finds_what_the_plain_modules_find(device, kind):
         assert_close(found, expected)
         assert found[0].label_names[0] == expected[0].label_names[0]
         torch.testing.assert_close(found[0].bboxes[0], expected[0].bboxes[0], atol=0.01, rtol=0)
-    assert len(detector._COPIES[model].answer.recordings) == (2 if device == 'cuda' else 0)
+    assert len(COPIES[model].answer.recordings) == (2 if device == 'cuda' else 0)
 
 
 @pytest.mark.parametrize('device', DEVICES)
@@ -80,7 +79,7 @@ def test_in_bfloat16_it_stays_near_float32(device, kind, monkeypatch):
         (fast,) = predict(model, sample(names))
         assert not torch.equal(fast.scores, exact.scores)
         torch.testing.assert_close(fast.scores[:10], exact.scores[:10], atol=0, rtol=0.15)
-    assert len(detector._COPIES[model].answer.recordings) == (device == 'cuda')
+    assert len(COPIES[model].answer.recordings) == (device == 'cuda')
     assert {weight.dtype for weight in model.parameters()} == {torch.float32}
     shortlisted = [predict(model, sample(NAMES))[0] for _ in range(CALLS_BEFORE_CAPTURE + 2)]
     torch.testing.assert_close(shortlisted[-1].scores, shortlisted[0].scores)
@@ -114,12 +113,12 @@ def test_changed_weights_are_noticed(change):
     assert_close([after], plainly(model, sample(NAMES)))
 
 
-def test_the_copy_is_made_once_and_leaves_the_model_as_it_was(monkeypatch):
-    model, made = model_on('cpu'), []
+def test_the_copy_is_made_once_and_leaves_the_model_as_it_was():
+    model = model_on('cpu')
     weights = copy.deepcopy(model.state_dict())
-    monkeypatch.setattr(detector, 'FrozenCopy', lambda *args: made.append(1) or FrozenCopy(*args))
     with torch.inference_mode():
         first = predict(model, sample(NAMES))
+    made = COPIES[model]
     assert_close(predict(model, sample(NAMES)), first, atol=0)
-    assert made == [1]
+    assert COPIES[model] is made
     torch.testing.assert_close(model.state_dict(), weights, atol=0, rtol=0)

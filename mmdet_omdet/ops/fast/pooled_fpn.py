@@ -12,54 +12,61 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mmdet_omdet.ops.fast.folded_norm import folded, is_batch_norm
+from mmdet_omdet.ops.exact_class import is_one_of
 from mmdet_omdet.ops.fast.packed_linear import pack_linear_layers
 from mmdet_omdet.ops.fast.separable_sums import separable_sums
+from mmdet_omdet.ops.pyramid_reader import PyramidReader
 from mmdet_omdet.ops.roi_pool import axis_taps, roi_mean
-from mmdet_omdet.ranking.features.levels import assign_levels
-from mmdet_omdet.zoo.network import is_one_of
 
 _SAMPLES = 7 * 2  # along each side of a box: the cells of the RoIAlign times its sampling ratio
 _BOXES_AT_ONCE = 256
 
 
-def is_linear_fpn(neck: Any) -> bool:
+def pool_before_fpns(network: nn.Module) -> None:
+    """Rewrite each reader of a whole linear FPN, whose BatchNorms must have been folded."""
+    neck: Any
+    for reader in list(network.modules()):
+        if isinstance(reader, PyramidReader) and _is_linear_fpn(neck := reader.neck):
+            used = range(len(reader.strides))[reader.for_boxes]
+            if {*range(len(neck.lateral_convs)), *reader.for_points} <= set(used):
+                pooled = PooledFPN(neck, reader.strides[reader.for_boxes], reader.for_points)
+                reader.neck = None
+                vars(reader).update(pool=pooled.pool, read=pooled.read)
+
+
+def _is_linear_fpn(neck: Any) -> bool:
     if not is_one_of(neck, 'mmdet', 'FPN') or neck.upsample_cfg.get('mode') != 'nearest':
         return False
     return all(
         type(layer.conv) is nn.Conv2d
         and not layer.with_activation
-        and (layer.norm is None or is_batch_norm(layer.norm))
+        and isinstance(layer.norm, nn.Identity | None)
         for layer in (*neck.lateral_convs, *neck.fpn_convs)
     )
 
 
 class PooledFPN:
-    """From the backbone's maps and n boxes to (n, C) float32 features, on the CPU."""
+    """The methods of ``PyramidReader``, from the backbone's maps, in float32 on the CPU."""
 
-    def __init__(self, neck: Any, strides: Sequence[int]) -> None:
-        self.strides = strides
+    def __init__(self, neck: Any, strides: Sequence[int], for_points: Sequence[int]) -> None:
+        self.strides, self.for_points = strides, for_points
         self.inputs = slice(neck.start_level, neck.backbone_end_level)
-        self.laterals = [folded(layer.conv, layer.norm) for layer in neck.lateral_convs]
+        self.laterals = [(layer.conv.weight, layer.conv.bias) for layer in neck.lateral_convs]
         self.outputs = [
-            (weight.contiguous(memory_format=torch.channels_last), bias)
-            for weight, bias in (folded(layer.conv, layer.norm) for layer in neck.fpn_convs)
+            (layer.conv.weight.contiguous(memory_format=torch.channels_last), layer.conv.bias)
+            for layer in neck.fpn_convs
         ]
         self.of_taps = nn.ModuleList(_of_taps(w) for w, _ in self.outputs[: len(self.laterals)])
         pack_linear_layers(self.of_taps)
         self.extra_source = neck.add_extra_convs
         self.relu_before_extra = neck.relu_before_extra_convs
 
-    def __call__(self, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
-        return self._at(assign_levels(boxes, self.strides), maps, boxes, image_index)
-
-    def read(
-        self, levels: Sequence[int], maps: list[Tensor], points: Tensor, image_index: Tensor
-    ) -> list[Tensor]:
-        """Each of these levels at (n, 2) points. For so many, the laterals are merged whole."""
+    def read(self, maps: list[Tensor], points: Tensor, image_index: Tensor) -> list[Tensor]:
+        """For so many points, the laterals are merged whole."""
+        levels = self.for_points
         found: dict[int, Tensor] = {}
         above = None
-        for level in reversed(range(min(levels), len(self.laterals))):
+        for level in reversed(range(min(levels, default=len(self.laterals)), len(self.laterals))):
             weight, bias = self.laterals[level]
             merged = _lateral(maps[self.inputs][level], weight) + bias[:, None, None]
             above = merged if above is None else merged.add_(F.interpolate(above, merged.shape[2:]))
@@ -68,10 +75,12 @@ class PooledFPN:
                 found[level] = self.of_taps[level](taps) + mass * self.outputs[level][1]
         for level in set(levels) - set(found):  # A point is a box without extent.
             everywhere = torch.full_like(image_index, level)
-            found[level] = self._at(everywhere, maps, points.repeat(1, 2), image_index)
+            found[level] = self.pool(maps, points.repeat(1, 2), image_index, everywhere)
         return [found[level] for level in levels]
 
-    def _at(self, levels: Tensor, maps: list[Tensor], boxes: Tensor, image_index: Tensor) -> Tensor:
+    def pool(
+        self, maps: list[Tensor], boxes: Tensor, image_index: Tensor, levels: Tensor
+    ) -> Tensor:
         maps = maps[self.inputs]
         features = boxes.new_empty(len(boxes), len(self.outputs[0][1]))
         order = levels.argsort()

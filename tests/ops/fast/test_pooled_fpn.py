@@ -4,8 +4,10 @@ from mmdet.models.necks import FPN, PAFPN
 from support.stock_features import pool
 from torchvision.ops import roi_align
 
-from mmdet_omdet.ranking.features import pooled_fpn
-from mmdet_omdet.ranking.features.pooled_fpn import PooledFPN, is_linear_fpn
+from mmdet_omdet.ops.fast import pooled_fpn
+from mmdet_omdet.ops.fast.rewrites import Extraction, accelerate
+from mmdet_omdet.ops.pyramid_reader import PyramidReader
+from mmdet_omdet.ranking.features.levels import assign_levels
 
 WIDTHS = [3, 4, 5, 6]
 
@@ -43,9 +45,15 @@ def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
         [corners, corners + torch.rand(160, 1) * 560 * (1 - torch.rand(160, 2) / 4)], 1
     )
 
-    assert is_linear_fpn(neck)
-    ours = PooledFPN(neck, strides)
-    wanted = pool(neck(maps), strides, boxes.split(80))
+    pyramid, levels = neck(maps), [*range(1, len(strides)), 1]
+    reader = PyramidReader(neck, strides, slice(0, len(strides)), levels)
+    accelerate(reader, Extraction(torch.device('cpu'), torch.float32, lambda: neck(maps)))
+    assert reader.neck is None
+
+    def ours(maps, boxes, images):
+        return reader.pool(reader(maps), boxes, images, assign_levels(boxes, strides))
+
+    wanted = pool(pyramid, strides, boxes.split(80))
     got = ours(maps, boxes, torch.arange(160) // 80)
     torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
     # Eight boxes have fewer vectors than any map has cells; a hundred have more than the last.
@@ -53,10 +61,9 @@ def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
     assert ours(maps, boxes[:0], torch.arange(0)).shape == (0, 8)
 
     points, images = corners * 1.2, torch.arange(160) // 80  # some beyond each border
-    levels = [*range(1, len(strides)), 1]
-    for level, values in zip(levels, ours.read(levels, maps, points, images), strict=True):
+    for level, values in zip(levels, reader.read(maps, points, images), strict=True):
         rois = torch.cat([images[:, None], points, points], 1)
-        wanted = roi_align(neck(maps)[level], rois, 1, 1 / strides[level], 1, aligned=True)
+        wanted = roi_align(pyramid[level], rois, 1, 1 / strides[level], 1, aligned=True)
         torch.testing.assert_close(values, wanted.flatten(1), rtol=1e-4, atol=1e-4)
 
 
@@ -71,4 +78,6 @@ def test_it_equals_pooling_the_whole_pyramid(options, strides, monkeypatch):
     ],
 )
 def test_other_necks_do_not_qualify(kind, options):
-    assert not is_linear_fpn(kind(WIDTHS, 8, 4, **options))
+    reader = PyramidReader(kind(WIDTHS, 8, 4, **options), [4, 8, 16, 32], slice(0, 4), [1])
+    pooled_fpn.pool_before_fpns(reader)
+    assert isinstance(reader.neck, kind)
