@@ -55,7 +55,8 @@ def mmdet_step(
         config.model.test_cfg.rcnn.shortlist = shortlist
     model = MODELS.build(ConfigDict(without_downloads(config.model))).to(DEVICE).train(training)
     # Boxes of all sizes that blocks move a little, as in a trained model.
-    model.rpn_head.init_proposal_bboxes.weight.data.uniform_(0.05, 0.8)
+    if model.with_rpn:
+        model.rpn_head.init_proposal_bboxes.weight.data.uniform_(0.05, 0.8)
     for key, parameter in model.named_parameters():
         if 'fc_reg' in key:
             parameter.data.normal_(std=0.002)
@@ -65,7 +66,7 @@ def mmdet_step(
         encoder.store(names, torch.randn(labels, 512))
 
     count, *size = shape
-    corners = torch.rand(8, 2) * 300
+    corners = torch.rand(8, 2) * min(300, min(size) - 99)
     truth = InstanceData(bboxes=torch.cat([corners, corners + 99], 1), labels=torch.arange(8))
     meta = dict(img_shape=tuple(size), ori_shape=tuple(size), scale_factor=(1, 1), text=names)
     images = list(torch.randint(256, (count, 3, *size), dtype=torch.uint8))
