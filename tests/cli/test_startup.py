@@ -1,24 +1,23 @@
-import re
 import subprocess
 import sys
-from pathlib import Path
 
-import mmdet
-import mmengine
 import pytest
 import torch
 
 from mmdet_omdet.cli.startup import holds_omdet, keeps_shipped_parts
 
 
-def test_detecting_known_labels_imports_no_transformers_and_leaves_it_importable(trained, tmp_path):
+def test_transformers_is_imported_only_when_new_words_need_it(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv('OMDET_CACHE', str(tmp_path / 'cache'))
     code = (
         'import gc, sys; from mmdet_omdet.cli.main import main; '
-        'assert main(sys.argv[1:]) == 0; '
-        'assert "transformers" not in sys.modules and gc.isenabled()'
+        'assert main([*sys.argv[1:], "known"]) == 0; '
+        'assert "transformers" not in sys.modules and gc.isenabled(); '
+        'assert main([*sys.argv[1:], "new", "--labels", "a new word"]) == 0; '
+        'assert sys.modules["transformers"]'
     )
-    job = ['detect', trained / 'run', trained / 'pets', '--out', tmp_path]
-    subprocess.run([sys.executable, '-c', code, *job], check=True)
+    job = ['detect', trained / 'run', trained / 'pets', '--out']
+    subprocess.run([sys.executable, '-c', code, *job], check=True, cwd=tmp_path)
 
 
 def test_transformers_is_hidden_only_where_nothing_else_can_be_built(trained, tmp_path):
@@ -32,14 +31,13 @@ def test_transformers_is_hidden_only_where_nothing_else_can_be_built(trained, tm
         assert not holds_omdet(tmp_path)
 
 
-@pytest.mark.parametrize(
-    ('package', 'users'),
-    [
-        (mmengine, {'builder'}),
-        (mmdet, {'text_transformers', 'atss_vlfusion_head', 'bert', 'vlfuse_helper'}),
-    ],
-)
-def test_only_parts_that_omdet_never_builds_import_transformers(package, users):
-    files = Path(package.__file__).parent.glob('[a-z]*/**/*.py')
-    imports = re.compile(rb'(from|import) transformers\b')
-    assert {file.stem for file in files if imports.search(file.read_bytes())} == users
+@pytest.mark.parametrize('is_plain', [False, True])
+def test_imports_find_transformers_unless_the_job_is_a_plain_omdet(is_plain):
+    code = f"""
+from importlib.util import find_spec
+from mmdet_omdet.cli.startup import quick_imports
+with quick_imports(lambda: {is_plain}):
+    assert (find_spec('transformers') is None) == {is_plain}
+assert find_spec('transformers')
+"""
+    subprocess.run([sys.executable, '-c', code], check=True)
