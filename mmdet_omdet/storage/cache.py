@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache
+from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any
 
@@ -114,13 +115,19 @@ class Cache:
 
 @cache
 def _maker(code: tuple[str, ...], libraries: tuple[str, ...]) -> str:
-    """A digest of the source and of the libraries' versions, for which none is imported."""
-    from importlib.metadata import distributions
+    return cache_key([*map(_source, code)], [*map(_version, libraries)])[:16]
 
-    files = sorted(path for folder in code for path in (_PACKAGE / folder).rglob('*.py'))
-    sources = [xxh3_128(path.read_bytes()).hexdigest() for path in files]
-    versions = [[found.version for found in distributions(name=name)][:1] for name in libraries]
-    return cache_key(sources, versions)[:16]
+
+@cache
+def _source(folder: str) -> list[str]:
+    files = sorted((_PACKAGE / folder).rglob('*.py'))
+    return [xxh3_128(path.read_bytes()).hexdigest() for path in files]
+
+
+@cache
+def _version(library: str) -> str | None:
+    """Found without importing it."""
+    return next((found.version for found in distributions(name=library)), None)
 
 
 def _checksum(path: Path, content: memoryview) -> bytes:
