@@ -41,7 +41,7 @@ def order_models(
 
     models = [
         _ranked(*scored[index], int(ranks[index]), float(combined[index]), sure, index)
-        for index in np.argsort(ranks, kind='stable')
+        for index in map(int, np.argsort(ranks, kind='stable'))
     ]
     contenders = {
         entry.name
