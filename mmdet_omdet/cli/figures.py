@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from mmdet_omdet.table import aligned
+
 COLUMNS = ('split', 'images', 'AP', 'AP50', 'AP75', 'APr', 'APc', 'APf', 'R@1', 'R@5', 'R@10')
 
 
@@ -22,6 +24,4 @@ def print_figures(report: Mapping[str, dict]) -> None:
     for name, row in rows.items():
         cells = (row.get(key, '') for key in columns)
         table.append([name, *(f'{c:.3f}' if isinstance(c, float) else str(c) for c in cells)])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for line in table:
-        print('  '.join(c.ljust(width) for c, width in zip(line, widths, strict=True)).rstrip())
+    print('\n'.join(aligned(table, text_columns=(0, 1) if 'split' in columns else (0,))))

@@ -3,13 +3,13 @@
 import argparse
 import json
 import math
-import unicodedata
 from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
+from mmdet_omdet.table import aligned
 
 if TYPE_CHECKING:
     from mmdet_omdet.apis.inspect import SplitSummary
@@ -89,18 +89,10 @@ def _size_histogram(splits: dict[str, 'SplitSummary']) -> str:
 
 def _table(header: tuple[str, ...], rows: list[tuple], with_bars: bool = False) -> str:
     """Rows of a name and counts. A bar shows the sum of the counts."""
-    cells = [[printable(name) for name in header]]
-    cells += [[printable(row[0])[:40], *(f'{count:,}' for count in row[1:])] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
-    sums = [0, *(sum(row[1:]) * with_bars for row in rows)]
-    lines = []
-    for line, total in zip(cells, sums, strict=True):
-        gaps = [' ' * (width - _width(cell)) for cell, width in zip(line, widths, strict=True)]
-        counts = [gap + cell for gap, cell in zip(gaps[1:], line[1:], strict=True)]
-        bar = '#' * math.ceil(_BAR * total / max(1, *sums))
-        lines.append('  '.join([line[0] + gaps[0], *counts, bar]).rstrip())
-    return '\n'.join(lines)
-
-
-def _width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(char) in 'WF') for char in text)
+    sums = [sum(row[1:]) * with_bars for row in rows]
+    bars = ['#' * math.ceil(_BAR * total / max(1, *sums)) for total in sums]
+    lines = [
+        [row[0][:40], *(f'{count:,}' for count in row[1:]), bar]
+        for row, bar in zip(rows, bars, strict=True)
+    ]
+    return '\n'.join(aligned([[*header, ''], *lines], text_columns=(0, len(header))))

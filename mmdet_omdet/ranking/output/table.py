@@ -5,6 +5,7 @@ from pathlib import Path
 from mmdet_omdet.printable import printable
 from mmdet_omdet.ranking.output.cells import counted, interval, number, spread, subsets
 from mmdet_omdet.ranking.result import TITLES, Evaluation, Ranking
+from mmdet_omdet.table import aligned
 
 
 def format_ranking(ranking: Ranking) -> str:
@@ -41,7 +42,7 @@ def _models(ranking: Ranking) -> list[str]:
                 number(model.truth, '.3f'),
             ]
         )
-    return _aligned(rows if ranking.evaluation else [row[:-1] for row in rows], text_column=1)
+    return aligned(rows if ranking.evaluation else [row[:-1] for row in rows], text_columns=[1])
 
 
 def _agreement(evaluation: Evaluation) -> list[str]:
@@ -51,19 +52,8 @@ def _agreement(evaluation: Evaluation) -> list[str]:
         measures = (result.tau_w, result.tau, result.rel_at_1)
         cells = [cell for m in measures for cell in (number(m.value, '.2f'), spread(m))]
         rows.append([TITLES[name], str(result.models), *cells, subsets(result)])
-    return _aligned(rows, text_column=0)
+    return aligned(rows)
 
 
 def _skipped(ranking: Ranking) -> list[str]:
     return [f'Skipped {model.name}: {" ".join(model.reason.split())}' for model in ranking.skipped]
-
-
-def _aligned(rows: list[list[str]], text_column: int) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return [
-        '  '.join(
-            cell.ljust(width) if index == text_column else cell.rjust(width)
-            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
-        )
-        for row in rows
-    ]
