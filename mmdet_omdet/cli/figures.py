@@ -4,7 +4,11 @@ from collections.abc import Mapping
 
 from mmdet_omdet.table import aligned
 
-COLUMNS = ('split', 'images', 'AP', 'AP50', 'AP75', 'APr', 'APc', 'APf', 'R@1', 'R@5', 'R@10')
+COLUMNS = (
+    *('split', 'images', 'trained_on'),
+    *('AP', 'AP50', 'AP75', 'APr', 'APc', 'APf', 'R@1', 'R@5', 'R@10'),
+)
+_TITLES = {'trained_on': 'trained on'}
 
 
 def print_figures(report: Mapping[str, dict]) -> None:
@@ -20,7 +24,7 @@ def print_figures(report: Mapping[str, dict]) -> None:
     groups = sorted({key for row in report.values() for key in row if key.startswith('AP50_')})
     wanted = (*COLUMNS, *groups, 'AP before', 'R@1 before')
     columns = [key for key in wanted if any(key in row for row in rows.values())]
-    table = [['data set', *columns]]
+    table = [['data set', *(_TITLES.get(key, key) for key in columns)]]
     for name, row in rows.items():
         cells = (row.get(key, '') for key in columns)
         table.append([name, *(f'{c:.3f}' if isinstance(c, float) else str(c) for c in cells)])
