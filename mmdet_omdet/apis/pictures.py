@@ -7,12 +7,13 @@ import cv2
 import numpy as np
 from mmengine.structures import InstanceData
 
-from mmdet_omdet.formats.images.drawing import draw_boxes
+from mmdet_omdet.formats.images.drawing import draw_boxes, draw_title
 from mmdet_omdet.storage.atomic import atomic_path
 
 PANEL_SIDE = 640
 PANELS_IN_A_ROW = 4
 TITLE_HEIGHT = 28
+WHITE = (255, 255, 255)
 
 
 def draw_detections(pixels: np.ndarray, found: InstanceData, score_thr: float = 0) -> np.ndarray:
@@ -37,8 +38,8 @@ def side_by_side(pictures: Sequence[np.ndarray], titles: Sequence[str]) -> np.nd
     panels = []
     for picture, title in zip(pictures, titles, strict=True):
         panel = np.pad(picture, ((TITLE_HEIGHT, 4), (4, 4), (0, 0)), constant_values=255)
-        origin = (6, TITLE_HEIGHT - 9)
-        panels.append(cv2.putText(panel, title, origin, cv2.FONT_HERSHEY_SIMPLEX, 0.55, (0, 0, 0)))
+        panel[4:TITLE_HEIGHT, 4:-4] = draw_title(title, picture.shape[1], TITLE_HEIGHT - 4, WHITE)
+        panels.append(panel)
     width = min(len(panels), PANELS_IN_A_ROW)
     panels += [np.full_like(panels[0], 255)] * (-len(panels) % width)
     return np.vstack([np.hstack(panels[i : i + width]) for i in range(0, len(panels), width)])

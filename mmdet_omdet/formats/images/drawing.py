@@ -3,17 +3,10 @@
 import colorsys
 import zlib
 from collections.abc import Sequence
-from contextlib import suppress
-from functools import lru_cache
-from importlib.metadata import distribution
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
 
-_LONGEST_TEXT = 60
-# DejaVu, which comes with matplotlib, lacks the scripts from here on. These system fonts have them.
-_FIRST_EAST_ASIAN = '\u2e80'
-_EAST_ASIAN_FONTS = ('NotoSansCJK-Regular.ttc', 'wqy-microhei.ttc', 'msyh.ttc', 'Arial Unicode.ttf')
+from mmdet_omdet.formats.images.lettering import legible, lettering
 
 
 def colour_of(name: str) -> tuple[int, int, int]:
@@ -46,52 +39,33 @@ def draw_boxes(
         box[:line] = box[-line:] = box[:, :line] = box[:, -line:] = colour_of(texts[i])
     covered = np.zeros(image.shape[:2], bool)
     for i in order:
-        caption = _one_line(texts[i])
+        caption = legible(texts[i])
         caption += '' if scores is None else f' {scores[i]:.2f}'
-        font = _font_for(caption, max(11, max(size) // 55))
-        width, height = round(font.getlength(caption)) + 4, sum(font.getmetrics())
+        letters = lettering(caption, max(11, max(size) // 55))
+        height, width = letters.shape
         x = max(0, min(corners[i][0], size[0] - width))
         y = corners[i][1] - height if corners[i][1] >= height else corners[i][1]
         area = np.s_[y : y + height, x : x + width]
         if caption and covered[area].mean() < 0.1:
             covered[area] = True
-            _write(canvas[area], caption, font, colour_of(texts[i]))
+            _write(canvas[area], letters, colour_of(texts[i]))
     return canvas
 
 
-def _write(
-    area: np.ndarray, text: str, font: ImageFont.FreeTypeFont, colour: tuple[int, int, int]
-) -> None:
-    """Fill a part of an image with text on a colour. Pillow would copy the whole image twice."""
+def draw_title(
+    text: str, width: int, height: int, colour: tuple[int, int, int] = (0, 0, 0)
+) -> np.ndarray:
+    """A strip of a BGR colour with a line of text."""
+    strip = np.full((height, width, 3), colour, np.uint8)
+    letters = lettering(legible(text), height * 2 // 3)
+    _write(strip[max(0, height - len(letters)) // 2 :], letters, colour)
+    return strip
+
+
+def _write(area: np.ndarray, letters: np.ndarray, colour: tuple[int, int, int]) -> None:
+    """Put black or white letters on a colour into the top left of an area, as far as they fit."""
     blue, green, red = colour
-    is_light = 0.299 * red + 0.587 * green + 0.114 * blue > 130
-    # Pillow takes the channels for RGB, which does no harm: the colours are BGR too.
-    strip = Image.new('RGB', area.shape[1::-1], colour)
-    ImageDraw.Draw(strip).text((2, 0), text, 'black' if is_light else 'white', font)
-    area[:] = np.asarray(strip)
-
-
-def draw_title(text: str, width: int, height: int) -> np.ndarray:
-    """A black strip with a line of white text."""
-    canvas, line = Image.new('RGB', (width, height)), _one_line(text)
-    ImageDraw.Draw(canvas).text((2, 2), line, 'white', _font_for(line, height * 2 // 3))
-    return np.array(canvas)
-
-
-def _one_line(text: str) -> str:
-    return ' '.join(text.encode(errors='replace').decode().split())[:_LONGEST_TEXT]
-
-
-def _font_for(text: str, size: int) -> ImageFont.FreeTypeFont:
-    return _font(size, max(text, default='') >= _FIRST_EAST_ASIAN)
-
-
-@lru_cache(maxsize=32)
-def _font(size: int, is_east_asian: bool) -> ImageFont.FreeTypeFont:
-    for name in _EAST_ASIAN_FONTS if is_east_asian else ():
-        with suppress(OSError):
-            return ImageFont.truetype(name, size)
-    # Importing matplotlib would take longer than the drawing.
-    matplotlib = distribution('matplotlib')
-    file = matplotlib.locate_file('matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf')
-    return ImageFont.truetype(str(file), size)
+    ink = 0 if 0.299 * red + 0.587 * green + 0.114 * blue > 130 else 255
+    letters = letters[: area.shape[0], : area.shape[1]]
+    shades = np.linspace(colour, (ink, ink, ink), 256).round().astype(np.uint8)
+    area[: letters.shape[0], : letters.shape[1]] = shades[letters]
