@@ -20,7 +20,7 @@ COPY = 0.95
 """The same for one picture in two files."""
 
 _LEAST_OVERLAP = 0.12
-_LEAST_LANDMARKS = 3
+_LEAST_LANDMARKS = 4
 _MOST_PROPOSALS = 4
 _SORTINGS = 8
 _BITS_SET = np.unpackbits(np.arange(1 << 16, dtype=np.uint16).view(np.uint8)).reshape(-1, 16)
@@ -44,7 +44,9 @@ def alike_pairs(signatures: np.ndarray, sides: np.ndarray | None = None) -> list
     """
     count = len(signatures)
     sides = np.arange(count) if sides is None else sides
-    details = np.array([_detail(thumbnail) for thumbnail in signatures['thumbnail']])
+    details = np.fromiter(
+        map(_detail, signatures['thumbnail']), (np.float32, (THUMBNAIL,) * 2), count
+    )
     turns = {(i, i + 1): {1} for i in np.flatnonzero(np.diff(sides)).tolist()}
     for first, second in _sharing_landmarks(signatures, sides):
         turns[first, second] = {1}
@@ -71,9 +73,9 @@ def _correlation(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.vdot(first, second) / np.sqrt(energy + 1))
 
 
-def _is_busy(detail: np.ndarray) -> bool:
+def _is_busy(detail: np.ndarray, least: float = 0.45) -> bool:
     """Two like shapes on a blank ground are no sign of one scene."""
-    return np.vdot(detail, detail) > 0.3 * detail.size
+    return np.vdot(detail, detail) > least * detail.size
 
 
 def _overlap(first: np.void, second: np.void) -> bool:
@@ -107,9 +109,11 @@ def _overlap(first: np.void, second: np.void) -> bool:
     moved = cv2.warpAffine(
         first['thumbnail'], move, size, flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE
     )
-    ours, theirs = _detail(moved)[seen], _detail(second['thumbnail'])[seen]
+    ours, whole = _detail(moved)[seen], _detail(second['thumbnail'])
+    if not (_is_busy(ours) and _is_busy(whole, 0.2)):
+        return False
     # A small overlap agrees more easily by chance.
-    return _is_busy(ours) and _correlation(ours, theirs) >= ALIKE + 0.22 * (1 - seen.mean())
+    return _correlation(ours, whole[seen]) >= ALIKE + 0.22 * (1 - seen.mean())
 
 
 def _sharing_landmarks(signatures: np.ndarray, sides: np.ndarray) -> list[list[int]]:

@@ -39,6 +39,13 @@ def test_unrelated_photos_with_counting_names_are_divided_as_0_3_0_did(tmp_path)
     assert 'duplicates' not in source.read_training().problems[-1]
 
 
+def test_like_shapes_at_other_places_on_a_plain_ground_are_no_duplicates(tmp_path):
+    images = {f'{i}.png': np.full((128, 128, 3), 60, np.uint8) for i in range(16)}
+    for i, pixels in enumerate(images.values()):
+        pixels[10 + i // 4 * 24 :, 10 + i % 4 * 24 :][:20, :30] = 220
+    assert 'duplicates' not in scenes.write(tmp_path, images).read_training().problems[-1]
+
+
 def test_frames_of_a_clip_stay_together_whatever_their_names(tmp_path):
     groups = anonymous(frames(seed, 5) for seed in range(10))
     source = scenes.write(tmp_path, merged(groups))
