@@ -128,7 +128,7 @@ class DetectionFolder:
             for picture in filter(Path.exists, self._pictures([path])):
                 (target / PICTURES).mkdir(exist_ok=True)
                 transfer = shutil.copyfile if path in kept else shutil.move
-                transfer(picture, target / PICTURES / picture.name)  # type: ignore[operator]
+                transfer(picture, target / PICTURES / picture.name)
         # Without a journal nothing tells whose a picture is, so they all go with the detections.
         rest = (DETECTIONS, JOURNAL if self._journal.settings else PICTURES)
         for file in filter(Path.exists, (self.out / name for name in rest)):
