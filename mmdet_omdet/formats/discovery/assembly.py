@@ -109,7 +109,7 @@ def _check_images(entries: list[ImageEntry], problems: list[str]) -> np.ndarray:
         header_of.update(dict.fromkeys(corrupt, _NO_HEADER))
     problems += find_damage([path for path in paths if path not in corrupt])
     headers = [header_of[entry.path] if entry.path else _NO_HEADER for entry in entries]
-    problems += as_problems(header.remark for header in headers)
+    problems += as_problems(header.remark for header in headers if isinstance(header, Header))
     return np.array([header[:3] for header in headers], np.int64).reshape(-1, 3)
 
 

@@ -88,7 +88,7 @@ def _is_mask(band: np.ndarray) -> bool:
     """GDAL and tifffile call any fourth band alpha, also a near-infrared one."""
     top = band.max()
     is_full = top in (0, 1, 255, 65535)
-    return is_full and np.count_nonzero((band == 0) | (band == top)) > 0.75 * band.size
+    return is_full and float(np.mean((band == 0) | (band == top))) > 0.75
 
 
 def _named_bands(page: Any, count: int) -> list[int] | None:
