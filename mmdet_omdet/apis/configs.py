@@ -100,8 +100,7 @@ def require_mixture(dataset: dict) -> None:
     if dataset['type'] != 'OmDetMixture':
         raise UserError(
             '--data, --data-root, --phrases, --shots and --size need a config whose data set is an '
-            'OmDetMixture, as in the shipped ones. For a detector with fixed classes, '
-            '"omdet rank" writes a config with your data and --image-size.'
+            'OmDetMixture, as in the shipped ones and those that "omdet rank" writes.'
         )
 
 

@@ -1,6 +1,5 @@
 """Fine-tune the models of a zoo with one recipe, to learn how they really rank."""
 
-import hashlib
 import json
 import multiprocessing
 import os
@@ -9,21 +8,18 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessP
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.finetuning.config import TrainingData, config_text, file_name
+from mmdet_omdet.finetuning.config import described_config, file_name
 from mmdet_omdet.finetuning.runs import TRUTH_FILE, RunFolder, Trial
+from mmdet_omdet.finetuning.target import BriefRun, TrainingData
 from mmdet_omdet.formats import find_target, open_data
-from mmdet_omdet.formats.records import Record
 from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
 from mmdet_omdet.ranking.resize import Resize
 from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
 from mmdet_omdet.zoo.identity import fingerprint
-
-SCHEDULE = dict(decay_at=(), linear_from=0.4)
 
 
 @dataclass
@@ -77,22 +73,22 @@ def finetune(
     if out is None:
         source.keep_clear_of(place, split, '--out')
     data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
-    labels = _digest([*split.records, *source.read_held_out(prefer='val').records])
-    recipe = dict(tune=tune, steps=steps, batch_size=batch_size)
-    facts = dict(labels=labels, schedule=SCHEDULE)
-    folder = RunFolder(place, recipe | asdict(data) | facts)
+    brief = BriefRun(tune, steps, batch_size)
+    recipe = asdict(brief) | asdict(data) | dict(schedule=brief.schedule)
+    folder = RunFolder(place, recipe, [split, source.read_held_out(prefer='val')])
 
     trials, skipped = [], {}
     for entry in entries:
         try:
-            start = fingerprint(entry), config_text(entry, data, mirror=tune == 'full')
+            start = fingerprint(entry), *described_config(entry, data, brief)
         except UserError as error:
             skipped[entry.name] = str(error)
             continue
         trials += folder.trials(entry.name, *start, seeds)
 
     waiting = [trial for trial in trials if trial.outcome() is None]
-    for trial, failure in _run_all(partial(_run, recipe), waiting, jobs):
+    run = partial(_run, {entry.name: entry for entry in entries}, data, brief)
+    for trial, failure in _run_all(run, waiting, jobs):
         if failure:
             skipped[trial.model] = failure
         elif outcome := trial.outcome():
@@ -118,13 +114,6 @@ def _chosen(
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f'{path} is not the ranking.json that "omdet rank" writes.') from error
     return select(zoo, names[:top])
-
-
-def _digest(records: Sequence[Record]) -> str:
-    digest = hashlib.sha256()
-    for record in records:
-        digest.update(record.boxes.tobytes() + record.labels.tobytes() + record.ignored.tobytes())
-    return digest.hexdigest()
 
 
 def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Trial, str | None]]:
@@ -153,29 +142,26 @@ def _run_all(run: Callable, trials: list[Trial], jobs: int) -> Iterator[tuple[Tr
         ) from error
 
 
-def _run(recipe: dict[str, Any], trial: Trial, jobs: int) -> str | None:
+def _run(
+    entries: dict[str, ZooEntry], data: TrainingData, brief: BriefRun, trial: Trial, jobs: int
+) -> str | None:
     """Train and measure, and return the reason if that fails."""
     import torch
 
     from mmdet_omdet.apis.train import train
     from mmdet_omdet.engine.work_dir import PROGRESS_FILE
+    from mmdet_omdet.finetuning.recipe import training_config
     from mmdet_omdet.models.map_memo import MEMO
 
     if jobs > 1:
         torch.set_num_threads(max(min((os.cpu_count() or 1) // jobs, torch.get_num_threads()), 1))
     workers = 2 if jobs == 1 and torch.cuda.is_available() else 0
-    MEMO.serve(trial.home if recipe['tune'] == 'head' else None)
+    MEMO.serve(trial.home if brief.tune == 'head' else None)
     progress = trial.work_dir / PROGRESS_FILE
     try:
-        train(
-            trial.config,
-            work_dir=trial.work_dir,
-            **recipe,
-            seed=trial.seed,
-            resume=progress.exists(),
-            cfg_options={f'{role}_dataloader.num_workers': workers for role in ('train', 'val')}
-            | {'train_cfg.schedule': SCHEDULE},
-        )
+        config = training_config(entries[trial.model], data, brief)
+        config.train_dataloader.num_workers = config.val_dataloader.num_workers = workers
+        train(config, work_dir=trial.work_dir, seed=trial.seed, resume=progress.exists())
     except UserError as error:
         return str(error)
     except Exception as error:  # A model's own code may raise anything, and the others must go on.

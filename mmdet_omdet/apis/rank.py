@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.finetuning.config import TrainingData, file_name, write_config
+from mmdet_omdet.finetuning.config import file_name, write_config
+from mmdet_omdet.finetuning.target import TrainingData
 from mmdet_omdet.formats import DataSource, find_target, open_data
 from mmdet_omdet.formats.records import Split
 from mmdet_omdet.printable import printable

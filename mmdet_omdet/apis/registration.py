@@ -6,6 +6,7 @@ from mmdet_omdet.storage.mmengine_loaders import use_safe_loaders
 
 MODULES = (
     'datasets.mixture',
+    'datasets.padding',
     'datasets.task_sampler',
     'evaluation.metric',
     'models.backbone',

@@ -36,6 +36,7 @@ from mmdet_omdet.engine.work_dir import (
 )
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
+from mmdet_omdet.finetuning.fitting import follow_data, use_mixtures
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
@@ -153,7 +154,8 @@ def _set_length(cfg: Config, given: TrainOptions) -> None:
 
 def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None:
     entries = source_entries(given.data, given.weights, given.images, given.phrases)
-    if given.shots or given.size or given.data_root or given.phrases:
+    if entries or given.shots or given.size or given.data_root or given.phrases:
+        use_mixtures(cfg)
         require_mixture(cfg.train_dataloader.dataset)
     if given.shots:
         cfg.train_dataloader.dataset.shots = given.shots
@@ -175,6 +177,8 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
             dataset.data_root = given.data_root
         if given.size:
             set_size(dataset.pipeline, given.size)
+    if entries:
+        follow_data(cfg)
 
 
 def _sources(dataset: Any) -> list[dict[str, Any]]:

@@ -58,6 +58,8 @@ class OmDetHook(Hook):
             note(f'Tensors from the checkpoint:\n{report}')
         if detector.reads_names:  # mmdet's modules convert their own old names.
             checkpoint['state_dict'] = taken
+        else:
+            weights.update(taken)
 
     def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Add the config as plain data, and the class names in the order of the outputs."""

@@ -1,1 +1,1 @@
-"""The mmdet config that fine-tunes a model of the zoo on the target."""
+"""From a model of the zoo and a data set to the config that fine-tunes it, and its runs."""

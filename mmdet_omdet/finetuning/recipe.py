@@ -1,8 +1,13 @@
 """Which detector, starting weights and optimiser a model of the zoo is fine-tuned with."""
 
-from dataclasses import dataclass, field
+import re
 from typing import Any
 
+from mmengine.config import Config
+
+from mmdet_omdet.finetuning.fitting import fit, has_fixed_classes, holders
+from mmdet_omdet.finetuning.target import BriefRun, TrainingData
+from mmdet_omdet.shipped import SHIPPED
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.hf_models import hf_normalisation
 from mmdet_omdet.zoo.hub_files import hub_folder, read_settings
@@ -10,171 +15,144 @@ from mmdet_omdet.zoo.mmdet_models import DetectorParts, read_detector
 from mmdet_omdet.zoo.normalisation import Normalisation
 from mmdet_omdet.zoo.timm_models import timm_normalisation
 
-STRIDES, WIDTH = (8, 16, 32), 128
 SMALL_IMAGES = 512
 PRETRAINED_RATE = 1e-4
 # At the usual rate, DINOv2 loses its features and ends far below its frozen self.
 DINOV2_RATE = 1e-5
-RATE_TIMES_WIDTH = 0.384
+# The highest that mmdet gives Adam for batches of 16 or 32. RTMDet's 4e-3 is for 256 images.
+HIGHEST_ADAM_RATE = 2e-4
+NARROW, RATE_TIMES_WIDTH = 128, 0.384
 # Detectors that train on boxes alone once their mask branch is taken away.
 MASK_OPTIONAL = ('MaskRCNN', 'CascadeRCNN', 'QueryInst')
-MASK_BRANCH = ('mask_head', 'mask_roi_extractor')
+DEEP_NECKS = ('FPN', 'FPG', 'NASFPN', 'SSDNeck')
 
 
-def _standard_optimiser() -> dict[str, Any]:
-    return dict(
-        optimizer=dict(type='AdamW', lr=PRETRAINED_RATE, weight_decay=0.05),
-        clip_grad=dict(max_norm=10),
-    )
-
-
-@dataclass
-class Recipe:
-    """Parts of an mmdet config, as plain data.
-
-    Attributes:
-        sgd_batch_size: The batch that SGD's learning rate is meant for; None for other optimisers.
-        imports: The modules that the model's own config imports.
-        task_steps: What the training pipeline needs to give each image its task.
-    """
-
-    model: dict[str, Any]
-    load_from: str | None = None
-    optim_wrapper: dict[str, Any] = field(default_factory=_standard_optimiser)
-    sgd_batch_size: int | None = None
-    imports: list[str] = field(default_factory=list)
-    task_steps: list[dict[str, Any]] = field(default_factory=list)
-
-    @property
-    def is_omdet(self) -> bool:
-        return self.model['type'] == 'OmDet'
-
-
-def recipe_for(entry: ZooEntry, class_count: int, longest_side: int) -> Recipe:
+def training_config(entry: ZooEntry, data: TrainingData, brief: BriefRun | None = None) -> Config:
     """An mmdet detector keeps its own config. Any other model gets one standard neck and head."""
-    if entry.timm:
-        recipe = _standard(dict(timm=entry.timm), timm_normalisation(entry), longest_side)
-    elif entry.hf:
-        recipe = _standard(dict(hf=entry.hf), hf_normalisation(entry), longest_side)
+    config = _shipped('finetuning')
+    if entry.checkpoint:
+        _use_checkpoint(config, read_detector(entry), data)
     else:
-        recipe = _from_checkpoint(read_detector(entry), longest_side)
-    for name, part in recipe.model.items():
-        if name not in ('backbone', 'rpn_head'):
-            _replace(part, 'num_classes', class_count)
-    return recipe
+        source = dict(timm=entry.timm) if entry.timm else dict(hf=entry.hf)
+        normalisation = timm_normalisation(entry) if entry.timm else hf_normalisation(entry)
+        _use_standard(config, source, normalisation, data)
+    _use_data(config, data, mirror=brief is None or brief.tune == 'full')
+    if has_fixed_classes(config.model):
+        fit(config, data.classes, data.objects)
+    if brief:
+        config.tune, config.train_dataloader.batch_size = brief.tune, brief.batch_size
+        config.train_cfg = dict(type='ScheduleLoop', max_iters=brief.steps, schedule=brief.schedule)
+    return config
 
 
-def _from_checkpoint(parts: DetectorParts, longest_side: int) -> Recipe:
-    config = {} if parts.config is None else parts.config.to_dict()
-    model = config['model'] = parts.model
+def _shipped(name: str) -> Config:
+    config = Config.fromfile(SHIPPED / 'configs' / '_base_' / f'{name}.py').to_dict()
+    return Config({key: config[key] for key in config if not key.endswith('_pipeline')})
+
+
+def _use_data(config: Config, data: TrainingData, mirror: bool) -> None:
+    head = config.model.get('roi_head') or {}
+    is_fixed = has_fixed_classes(config.model)
+    has_tasks = not is_fixed and head.get('fusion') != 'shallow'
+    task = [dict(type='TaskSampler', max_labels=head.get('max_labels', 80))] if has_tasks else []
+    flip = [dict(type='TextSafeFlip', prob=0.5)] if mirror else []
+    for role in ('train', 'val', 'test'):
+        loader, training = config[f'{role}_dataloader'], role == 'train'
+        loader.dataset.sources = [dict(path=data.path, images=data.images)]
+        loader.dataset.pipeline = [
+            dict(type='LoadRecord'),
+            *(task if training else []),
+            dict(type='Resize', scale=data.scale, keep_ratio=True),
+            *(flip if training else []),
+            dict(type='PackDetInputs'),
+        ]
+        if is_fixed and not training:
+            loader.batch_size = 1  # Or the padding of a batch would move its detections.
+
+
+def _use_checkpoint(config: Config, parts: DetectorParts, data: TrainingData) -> None:
+    own, model = {} if parts.config is None else parts.config.to_dict(), parts.model
+    imports = (own.get('custom_imports') or {}).get('imports') or []
+    config.custom_imports.imports += [imports] if isinstance(imports, str) else imports
     if model.get('type', '').rpartition('.')[2] in MASK_OPTIONAL:
-        for name in MASK_BRANCH:
-            _replace(model, name, None)
+        for part in holders(model, 'mask_head'):
+            part.update(mask_head=None, mask_roi_extractor=None)
 
-    heads = {**model, **(model.get('roi_head') or {})}
+    heads = model | (model.get('roi_head') or {})
     if model.get('type') == 'OmDet':
-        recipe = _omdet(model, str(parts.checkpoint))
+        config.load_from = str(parts.checkpoint)
+        _use_omdet(config, model, _shipped('standard_detector').optim_wrapper)
     elif parts.is_whole and not (heads.get('mask_head') or heads.get('language_model')):
-        recipe = _own(config, str(parts.checkpoint))
+        config.load_from = str(parts.checkpoint)
+        _use_detector(config, model, own)
+        _use_optimiser(config, own, getattr(parts.config, 'filename', None) or '')
     else:
         source = dict(backbone=model['backbone'], neck=model.get('neck'))
-        recipe = _standard(
-            {**source, 'checkpoint': str(parts.checkpoint)}, parts.normalisation, longest_side
-        )
-    imports = (config.get('custom_imports') or {}).get('imports') or []
-    recipe.imports = [imports] if isinstance(imports, str) else list(imports)
-    return recipe
+        source['checkpoint'] = str(parts.checkpoint)
+        _use_standard(config, source, parts.normalisation, data)
 
 
-def _own(config: dict[str, Any], checkpoint: str) -> Recipe:
-    model = config['model']
-    preprocessor = model.get('data_preprocessor') or config['data_preprocessor']
-    # Some configs pad in their pipeline, which is replaced.
-    divisor = max(32, preprocessor.get('pad_size_divisor', 1))
-    model['data_preprocessor'] = {**preprocessor, 'pad_size_divisor': divisor}
-    recipe = Recipe(model, checkpoint)
-    if 'optimizer' in (wrapper := config.get('optim_wrapper') or {}):
-        kept = ('optimizer', 'paramwise_cfg', 'clip_grad', 'constructor')
-        recipe.optim_wrapper = {name: wrapper[name] for name in kept if name in wrapper}
-        if wrapper['optimizer']['type'].endswith('SGD'):
-            recipe.sgd_batch_size = (config.get('auto_scale_lr') or {}).get('base_batch_size', 16)
-    return recipe
+def _use_detector(config: Config, model: dict[str, Any], own: dict[str, Any]) -> None:
+    """Without what belongs to the pipelines and the long schedule that are replaced."""
+    preprocessor = dict(model.get('data_preprocessor') or own['data_preprocessor'])
+    # YOLOX resizes its batches to its own sizes, and others pad them to theirs.
+    preprocessor.pop('batch_augments', None)
+    # An hourglass halves its maps seven times, and adds them up again.
+    least = 128 if 'Hourglass' in model['backbone']['type'] else 32
+    preprocessor['pad_size_divisor'] = max(least, preprocessor.get('pad_size_divisor', 1))
+    for part in holders(model.get('train_cfg'), 'initial_epoch'):
+        part['initial_epoch'] = 0  # TOOD has the stand-in loss of its first epochs behind it.
+    necks = (one for one in holders(model.get('neck'), 'norm_cfg') if one.get('type') in DEEP_NECKS)
+    if any('BN' in str(neck['norm_cfg']) for neck in necks):
+        # Its coarsest map may be one cell, of which BatchNorm needs more than one image.
+        config.train_dataloader.update(batch_sampler=None, drop_last=True)
+    config.model = model | dict(data_preprocessor=preprocessor)
 
 
-def _standard(source: dict[str, Any], normalisation: Normalisation, longest_side: int) -> Recipe:
-    """The head of omdet_nano, which learns in a few hundred steps, without its language."""
-    preprocessor = dict(
-        type='DetDataPreprocessor',
-        mean=list(normalisation.mean),
-        std=list(normalisation.std),
-        bgr_to_rgb=normalisation.is_rgb,
-        pad_size_divisor=32,
-        non_blocking=True,
+def _use_optimiser(config: Config, own: dict[str, Any], file: str) -> None:
+    wrapper = own.get('optim_wrapper') or {}
+    if 'optimizer' not in wrapper:
+        optimiser = dict(type='AdamW', lr=PRETRAINED_RATE, weight_decay=0.05)
+        wrapper = dict(optimizer=optimiser, clip_grad=dict(max_norm=10))
+    kept = ('optimizer', 'paramwise_cfg', 'clip_grad', 'constructor')
+    config.optim_wrapper = dict(type='OptimWrapper') | {k: wrapper[k] for k in kept if k in wrapper}
+    optimiser = config.optim_wrapper.optimizer
+    if optimiser.type.endswith('SGD'):
+        # Many configs inherit the 16, and only their name tells: 8xb32 is 8 GPUs with 32 images.
+        named = [int(gpus) * int(size) for gpus, size in re.findall(r'_(\d+)xb(\d+)[-_]', file)]
+        stated = (own.get('auto_scale_lr') or {}).get('base_batch_size', 16)
+        config.auto_scale_lr = dict(enable=True, base_batch_size=max([stated, *named[-1:]]))
+    elif 'Adam' in optimiser.type:
+        optimiser.lr = min(optimiser.get('lr', 1e-3), HIGHEST_ADAM_RATE)
+
+
+def _use_standard(
+    config: Config, source: dict[str, Any], normalisation: Normalisation, data: TrainingData
+) -> None:
+    is_small = max(data.scale) <= SMALL_IMAGES
+    standard = _shipped('standard_detector' if is_small else 'standard_detector_wide')
+    standard.model.backbone.update(source)
+    standard.model.data_preprocessor.update(
+        mean=list(normalisation.mean), std=list(normalisation.std), bgr_to_rgb=normalisation.is_rgb
     )
-    width, blocks, queries = (64, 1, 64) if longest_side <= SMALL_IMAGES else (WIDTH, 2, 300)
-    head = dict(
-        type='OmDetHead',
-        dim=width,
-        num_blocks=blocks,
-        strides=STRIDES,
-        fusion='shallow',
-        text_encoder=dict(tower=None, tower_dim=width, num_heads=4),
-        block=dict(
-            num_heads=4,
-            feedforward_channels=4 * width,
-            dynamic_channels=16,
-            roi_size=5,
-            num_reg_fcs=1,
-        ),
-        dense_proposals=dict(num_queries=queries),
-        loss=dict(quality=True),
-    )
-    pyramid = dict(strides=STRIDES, width=width, extra_levels=0, groups=8)
-    pyramid |= dict(deepest=True, standardise=True, aligned=True)
-    model = dict(
-        type='OmDet',
-        data_preprocessor=preprocessor,
-        backbone=dict(type='PretrainedPyramid', **source, **pyramid),
-        roi_head=head,
-        test_cfg=dict(rcnn=dict(max_per_img=max(queries, 100), nms_threshold=0.7)),
-    )
-    return _omdet(model, None)
+    _use_omdet(config, standard.model, standard.optim_wrapper)
 
 
-def _omdet(model: dict[str, Any], checkpoint: str | None) -> Recipe:
+def _use_omdet(config: Config, model: dict[str, Any], wrapper: Any) -> None:
     """Narrow heads bear large orthogonal steps. A pre-trained network always gets plain AdamW."""
-    head = model['roi_head']
-    is_narrow = head.get('dim', 256) <= WIDTH
-    rate = RATE_TIMES_WIDTH / head['dim'] if is_narrow else PRETRAINED_RATE
-    exceptions = {
-        'backbone': dict(lr_mult=_network_rate(model['backbone']) / rate, orthogonal=False),
-        'backbone.fpn': dict(lr_mult=1.0),
-        'prompt': dict(orthogonal=False),
-    }
-    optimiser = dict(lr=rate, betas=(0.9, 0.98), weight_decay=1e-4, fused=True)
-    optim_wrapper = dict(
-        optimizer=dict(type='MuonAdamW', orthogonal=is_narrow, **optimiser),
-        paramwise_cfg=dict(custom_keys=exceptions),
-        clip_grad=dict(max_norm=1),
-    )
-    recipe = Recipe(model, checkpoint, optim_wrapper)
-    if head.get('fusion') != 'shallow':
-        recipe.task_steps = [dict(type='TaskSampler', max_labels=head.get('max_labels', 80))]
-    return recipe
+    width = model['roi_head'].get('dim', 256)
+    rate = RATE_TIMES_WIDTH / width if width <= NARROW else PRETRAINED_RATE
+    wrapper.optimizer.update(lr=rate, orthogonal=width <= NARROW)
+    wrapper.paramwise_cfg.custom_keys.backbone.lr_mult = _network_rate(model['backbone']) / rate
+    config.model, config.optim_wrapper = model, wrapper
+    # A borrowed backbone may carry layers that its new head does not use.
+    config.find_unused_parameters = model['backbone']['type'] == 'PretrainedPyramid'
 
 
 def _network_rate(backbone: dict[str, Any]) -> float:
     entry = ZooEntry('backbone', timm=backbone.get('timm'), hf=backbone.get('hf'))
-    settings = read_settings(hub_folder(entry) / 'config.json') if entry.timm or entry.hf else {}
+    settings = backbone.get('settings') or {}
+    if not settings and (entry.timm or entry.hf):
+        settings = read_settings(hub_folder(entry) / 'config.json')
     kind = settings.get('model_type' if entry.hf else 'architecture', '')
     return DINOV2_RATE if 'dinov2' in kind else PRETRAINED_RATE
-
-
-def _replace(config: Any, name: str, value: Any) -> None:
-    """At any depth: a cascade has a list of heads."""
-    if isinstance(config, dict):
-        if name in config:
-            config[name] = value
-        config = list(config.values())
-    for part in config if isinstance(config, list | tuple) else ():
-        _replace(part, name, value)

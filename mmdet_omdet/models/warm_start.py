@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+import torch
 from torch import Tensor, nn
 
 from mmdet_omdet.errors import UserError
@@ -14,6 +15,8 @@ FROM_SPARSE_RCNN = {
     '.instance_interactive_conv': '.interaction',
 }
 STORED_TEXT = ('text_encoder.words', 'text_encoder.table')
+# A detector that was given more queries keeps those that it had.
+QUERIES = ('query_embedding.weight', 'proposal_bboxes.weight', 'proposal_features.weight')
 
 
 def fitting_weights(
@@ -27,6 +30,8 @@ def fitting_weights(
         name = key.removeprefix('module.')
         for theirs, ours in FROM_SPARSE_RCNN.items():
             name = name.replace(theirs, ours) if is_omdet else name
+        if name in own and name.endswith(QUERIES) and value.shape[1:] == own[name].shape[1:]:
+            value = torch.cat([value, own[name][len(value) :].to(value)])
         if name in own and (name.endswith(STORED_TEXT) or own[name].shape == value.shape):
             taken[name] = value
         else:

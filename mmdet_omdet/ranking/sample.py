@@ -122,7 +122,7 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     boxes /= np.tile(originals, 2)[image_of]
     objects = Objects.of(boxes, labels, sizes.astype(np.float32)[image_of])
 
-    digests = remembered('image_digests', [record.image for record in records], _digests)
+    digests = image_digests(records)
     shards: list[Shard] = []
     cuts = {min(OPENING_IMAGES, len(records)), *range(0, len(records), SHARD_IMAGES), len(records)}
     for first, end in pairwise(sorted(cuts)):
@@ -140,6 +140,11 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     ignored = [record.boxes[record.ignored] for record in records[:HEAD_IMAGES]]
     key = cache_key([shard.key for shard in shards], objects.labels, bounds, ignored)
     return Sample(shards, objects, classes, sizes, len(usable), bounds, key)
+
+
+def image_digests(records: list[Record]) -> list[str]:
+    """Of the content of each record's file."""
+    return remembered('image_digests', [record.image for record in records], _digests)
 
 
 def _digests(paths: list[str]) -> list[str]:

@@ -1,9 +1,12 @@
 import csv
 import json
+import os
 
 import pytest
 import torch
+from PIL import Image
 from support import runs
+from support.layouts import write_file
 from support.tiny_zoo import tiny_model, write_target, write_zoo
 
 from mmdet_omdet.apis.finetune import finetune
@@ -102,6 +105,59 @@ def test_another_recipe_is_kept_out_of_the_table(job, truth, change, cause):
         finetune(**job, **QUICK | change, out=truth.file.parent)
 
 
+def repaint(data):
+    Image.open(path := data / 'val/val0.png').rotate(180).save(path)
+
+
+def rename(data):
+    path = data / 'annotations/instances_val.json'
+    path.write_text(path.read_text().replace('"red"', '"rust"'))
+
+
+@pytest.fixture
+def finished(job, tmp_path, monkeypatch):
+    """A job whose folder has a result, for which nothing was trained."""
+
+    def train(config, work_dir, **_):
+        write_file(work_dir / 'metrics.json', dict(data=dict(AP=0.5, AP50=1)))
+        write_file(work_dir / 'last.pth', '')
+
+    monkeypatch.setattr('mmdet_omdet.apis.train.train', train)
+    own = job | QUICK | dict(target=write_target(tmp_path / 'data', 2), out=tmp_path / 'out')
+    finetune(**own, models=[FORMULA])
+    return own | dict(models=[FORMULA])
+
+
+def as_released(out):
+    for path in (out / 'recipe.json', *out.glob('*/start.json')):
+        added = ('pixels', 'class_names', 'crowds', 'objects', 'recipe')
+        write_file(path, {k: v for k, v in json.loads(path.read_bytes()).items() if k not in added})
+
+
+@pytest.mark.parametrize(('edit', 'cause'), [(repaint, 'pixels'), (rename, '.*class_names')])
+def test_changed_data_does_not_get_the_old_truth(finished, edit, cause):
+    edit(finished['target'])
+    with pytest.raises(UserError, match=f'differ from these in: {cause}'):
+        finetune(**finished)
+
+
+def test_a_released_folder_notices_newer_images(finished):
+    as_released(finished['out'])
+    os.utime(finished['out'] / 'recipe.json', (0, 0))
+    with pytest.raises(UserError, match='differ from these in: pixels'):
+        finetune(**finished)
+
+
+def test_a_released_folder_takes_more_runs_unless_the_recipe_has_changed(finished):
+    as_released(finished['out'])
+    assert finetune(**finished, seeds=2).maps == {FORMULA: 0.5}
+    as_released(finished['out'])
+    (config,) = finished['out'].glob('*/config.py')
+    config.write_text(config.read_text() + "model['data_preprocessor']['batch_augments'] = []")
+    with pytest.raises(UserError, match='differ from these in: recipe'):
+        finetune(**finished)
+
+
 def test_a_users_own_truth_is_not_replaced(job, tmp_path):
     (tmp_path / 'truth.csv').write_text('mine')
     with pytest.raises(UserError, match='truth.csv of your own'):
@@ -158,7 +214,7 @@ def test_head_tuning_keeps_the_network_and_learns_the_same_from_remembered_maps(
 def test_a_models_truth_is_the_mean_of_its_seeds_best_first(tmp_path):
     folder = RunFolder(tmp_path, {})
     for model, aps in dict(low=[0.1, 0.2], high=[0.5, 0.3]).items():
-        for trial, ap in zip(folder.trials(model, 'weights', '', 2), aps, strict=True):
+        for trial, ap in zip(folder.trials(model, 'weights', '', 'recipe', 2), aps, strict=True):
             trial.work_dir.mkdir()
             (trial.work_dir / 'metrics.json').write_text(json.dumps(dict(data=dict(AP=ap, AP50=1))))
     assert list(folder.write_tables().items()) == [('high', 0.4), ('low', pytest.approx(0.15))]

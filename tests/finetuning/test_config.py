@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +8,18 @@ import pytest
 import torch
 from mmdet.registry import DATASETS
 from mmengine import Config
-from support import layouts, runs
+from mmengine.optim import build_optim_wrapper
+from support import layouts, runs, tiny_hf
 from support.detectors import build_detector, with_checkpoint, zoo_entry
 from support.tiny_zoo import tiny_model, tiny_weights, write_target, write_zoo
 
+from mmdet_omdet.apis import train as api
 from mmdet_omdet.apis.rank import rank
 from mmdet_omdet.cli.main import main
-from mmdet_omdet.finetuning.config import TrainingData, write_config
+from mmdet_omdet.errors import UserError
+from mmdet_omdet.finetuning.config import write_config
+from mmdet_omdet.finetuning.target import TrainingData
+from mmdet_omdet.zoo.checkpoint import Checkpoint
 from mmdet_omdet.zoo.entries import ZooEntry, read_zoo
 
 DATA = TrainingData('/data', None, ('cat', 'dog', 'eel'), (96, 64), 10)
@@ -123,15 +129,53 @@ def test_an_omdet_winner_goes_on_learning_tasks(tmp_path, trained):
     assert config.train_dataloader.dataset.pipeline[1].type == 'TaskSampler'
 
 
-@pytest.mark.parametrize(
-    ('source', 'rate'),
-    [(dict(hf='facebook/dinov2-small'), 1e-5), (dict(timm='resnet18.a1_in1k'), 1e-4)],
-)
-def test_dinov2_alone_is_tuned_at_a_tenth_of_the_rate(tmp_path, source, rate):
-    entry = ZooEntry('mine', **source)
-    wrapper = Config.fromfile(write_config(entry, DATA, tmp_path).config).optim_wrapper
-    factor = wrapper.paramwise_cfg.custom_keys.backbone.lr_mult
-    assert wrapper.optimizer.lr * factor == pytest.approx(rate)
+def test_dinov2_moves_less_than_another_network_under_the_same_new_head(tmp_path):
+    def step_sizes(name, model):
+        entry = tiny_hf.hf_folder(tmp_path / name, model)
+        config = Config.fromfile(write_config(entry, DATA, tmp_path / name).config)
+        detector = build_detector(config)
+        wrapper = build_optim_wrapper(detector, config.optim_wrapper)
+        rates = {one: group['lr'] for group in wrapper.param_groups for one in group['params']}
+        parts = detector.backbone.pretrained, detector.backbone.fpn, detector.roi_head
+        return [max(rates[weight] for weight in part.parameters()) for part in parts]
+
+    dinov2, swin = step_sizes('dinov2', tiny_hf.dinov2()), step_sizes('swin', tiny_hf.swin())
+    assert 5 * dinov2[0] < swin[0] < swin[1] / 5
+    assert dinov2[1] == dinov2[2] == swin[1] == swin[2]
+
+
+def test_a_tuned_hub_model_detects_without_the_hub_or_its_folder(tmp_path):
+    data = write_target(tmp_path / 'data', 2)
+    entry = tiny_hf.hf_folder(tmp_path / 'detr', tiny_hf.detr())
+    target = replace(DATA, path=str(data))
+    finetune = write_config(entry, target, tmp_path)
+    assert any('.saved.' in key for key in train(finetune.command))
+    shutil.rmtree(entry.hf)
+    tuned = Path(finetune.config).with_suffix('')
+    assert runs.omdet('detect', tuned, data / 'val', '--out', tmp_path, '--score-thr', 0) == 0
+    assert json.loads((tmp_path / 'detections.json').read_bytes())
+    again = write_config(ZooEntry('again', checkpoint=str(tuned)), target, tmp_path)
+    assert train(again.command).keys() == torch.load(tuned / 'model.pth')['state_dict'].keys()
+
+
+@pytest.mark.parametrize('as_released', [False, True])
+def test_a_winners_config_takes_other_data_and_another_size(tmp_path, as_released):
+    (entry,) = read_zoo(write_zoo(tmp_path / 'zoo.yaml', [tiny_model(tmp_path, 'retina')]))
+    config = Config.fromfile(write_config(entry, DATA, tmp_path).config)
+    for role in ('train', 'val', 'test'):
+        loader = config[f'{role}_dataloader']
+        loader.num_workers = 0
+        if as_released:
+            loader.dataset.update(loader.dataset.pop('sources')[0], type='OmDetDataset')
+            loader.sampler.type = 'DefaultSampler'
+    data = write_target(tmp_path / 'data', 4, ('zebra', 'ant'))
+    run = api.train(config, data=[data], size=128, steps=1, work_dir=tmp_path / 'run')
+    stored = Checkpoint.read(run.work_dir / 'model.pth')
+    assert stored.classes == ('ant', 'zebra')
+    assert len(stored.state_dict['bbox_head.retina_cls.bias']) == 9 * 2
+    assert max(stored.pipeline[1]['scale']) == 128
+    with pytest.raises(UserError, match='same class names'):
+        api.train(config, data=[data, write_target(tmp_path / 'more', 2)], work_dir=tmp_path / 'x')
 
 
 def test_a_config_that_the_user_edited_is_not_overwritten(tmp_path):
