@@ -34,7 +34,7 @@ def detections(folder):
 
 def test_files_folders_and_arrays_give_the_same_boxes(inferencer, image):
     pixels = load_image(image)
-    inputs = [str(image), pixels, np.dstack([pixels, pixels[..., 0]]), image.parent]
+    inputs = [str(image), pixels, np.insert(pixels, 3, 255, axis=2), image.parent]
     found = inferencer(inputs, labels=['dog'], batch_size=1)['predictions']
     assert len(found) == 6
     assert found[0] == found[1] == found[2] == found[3] != found[4]
