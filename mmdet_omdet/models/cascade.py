@@ -39,11 +39,13 @@ class Stages:
         boxes: (S + 1, R, N, 4), beginning with the proposals.
         logits: (S, R, N, k).
         cell_logits: (R, n, k), with dense proposals.
+        chosen: (R, N) the cells that became queries.
     """
 
     boxes: Tensor
     logits: Tensor
     cell_logits: Tensor | None
+    chosen: Tensor | None
 
 
 class Cascade(nn.Module):
@@ -106,10 +108,10 @@ class Cascade(nn.Module):
         """Run the cascade, or its first ``depth`` blocks, for each task."""
         if isinstance(scene.start, Cells):
             assert self.dense is not None
-            boxes, queries, cell_logits = self.dense(scene.start, tasks, scene.queries)
+            boxes, queries, cell_logits, chosen = self.dense(scene.start, tasks, scene.queries)
         else:
             boxes, queries = (part.index_select(0, tasks.images) for part in scene.start)
-            cell_logits = None
+            cell_logits = chosen = None
         tokens, all_boxes, all_logits = tasks.tokens, [boxes], []
         for block in self.blocks[:depth]:
             inputs = (scene.pyramid, boxes, queries, tokens, tasks)
@@ -120,4 +122,4 @@ class Cascade(nn.Module):
             all_boxes.append(boxes)
             all_logits.append(logits)
             boxes = boxes.detach()
-        return Stages(torch.stack(all_boxes), torch.stack(all_logits), cell_logits)
+        return Stages(torch.stack(all_boxes), torch.stack(all_logits), cell_logits, chosen)

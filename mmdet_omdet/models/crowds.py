@@ -10,8 +10,11 @@ from mmdet_omdet.progress import note
 QUERIES_PER_OBJECT = 2
 MOST_QUERIES = 4096
 CONFIDENT_SCORE = 0.3  # the default threshold of detections
-CONFIDENT_LOGIT = math.log(CONFIDENT_SCORE / (1 - CONFIDENT_SCORE))
-FULL = 0.8  # With this share of confident queries, an image probably has more objects.
+# An image is crowded if even its weakest proposal scores the first. Every cell that scores the
+# second then gets a query.
+CROWDED_SCORE, PROMISING_SCORE = 0.25, 0.15
+# Learned proposals have no score. They are too few if this share of them ends above the threshold.
+FULL, CONFIDENT_SCORE = 0.8, 0.3
 
 
 def queries_for(objects: int, usual: int) -> int:
@@ -20,10 +23,17 @@ def queries_for(objects: int, usual: int) -> int:
     return max(usual, min(count, MOST_QUERIES))
 
 
-def found_objects(logits: Tensor) -> Tensor:
-    """(R,) about how many objects each task has, by its (R, N, k) logits."""
-    confident = (logits.amax(2) >= CONFIDENT_LOGIT).sum(1)
-    return confident * (1 + (confident >= FULL * logits.shape[1]))
+def cells_in_need(cell_logits: Tensor, chosen: Tensor) -> Tensor:
+    """(R,) how many queries each crowded task should have, and zero for the others."""
+    scores = cell_logits.amax(2).sigmoid()
+    is_crowded = scores.gather(1, chosen).amin(1) >= CROWDED_SCORE
+    return is_crowded * (scores >= PROMISING_SCORE).sum(1)
+
+
+def queries_in_need(logits: Tensor) -> Tensor:
+    """The same for learned proposals, by the last block's (R, N, k) logits."""
+    confident = (logits.amax(2).sigmoid() >= CONFIDENT_SCORE).sum(1)
+    return (confident >= FULL * logits.shape[1]) * confident * QUERIES_PER_OBJECT
 
 
 @cache

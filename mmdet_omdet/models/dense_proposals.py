@@ -69,13 +69,13 @@ class DenseProposals(nn.Module):
 
     def forward(
         self, cells: Cells, tasks: EncodedTasks, count: int
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """The (R, N, 4) boxes and (R, N, d) queries, and every cell's (R, n, k) logits."""
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """(R, N, 4) boxes, (R, N, d) queries, the cells' (R, n, k) logits, and the chosen cells."""
         boxes, logits = cells.boxes.detach()[tasks.images], self.logits(cells, tasks)
         best = self._select(boxes, logits.detach().amax(2), count)
         rows = tasks.images[:, None] * logits.shape[1] + best
         features = cells.features.flatten(0, 1).index_select(0, rows.flatten())
-        return _take(boxes, best), self.to_query(features.view(*best.shape, -1)), logits
+        return _take(boxes, best), self.to_query(features.view(*best.shape, -1)), logits, best
 
     def logits(self, cells: Cells, tasks: EncodedTasks) -> Tensor:
         """(R, n, k) for every cell."""

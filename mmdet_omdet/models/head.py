@@ -94,13 +94,8 @@ class OmDetHead(Cascade):
         found = prediction.answer(self, scene, asked.words)
         results = prediction.report(self, asked, found, samples, rescale)
         for image, count in prediction.crowded(self, asked, found).items():
-            own, tried = asked.of_image(image), 0
-            while count > tried:
-                found, tried = (
-                    prediction.answer(self, replace(scene, queries=count), own.words),
-                    count,
-                )
-                count = prediction.crowded(self, own, found).get(0, 0)
+            own = asked.of_image(image)
+            found = prediction.answer(self, replace(scene, queries=count), own.words)
             (results[image],) = prediction.report(self, own, found, [samples[image]], rescale)
         return results
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from mmdet_omdet.models.cascade import Cascade, Scene
-from mmdet_omdet.models.crowds import found_objects, note_too_few, queries_for
+from mmdet_omdet.models.crowds import MOST_QUERIES, cells_in_need, note_too_few, queries_in_need
 from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.postprocess import detections
 from mmdet_omdet.models.task import Wording, chunked_tasks
@@ -59,12 +59,12 @@ def questions(head: Cascade, requests: Sequence[Wording]) -> Questions:
     return Questions(requests, [len(own) for own in by_image], sent(ids, words[0].device), words)
 
 
-def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor, ...]:
     """Tensors in, tensors out, and no size that depends on their values.
 
     Returns:
-        (R, N, S + 1, 4) each query's box at the start and after each block, and the last block's
-        (R, N, k) logits.
+        (R, N, S + 1, 4) each query's box at the start and after each block, the last block's
+        (R, N, k) logits, and (R,) how many queries a crowded task needs.
     """
     images, _, _, labels, padding = words
     if labels.shape[1] > head.max_labels:
@@ -77,15 +77,14 @@ def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor
 
 def crowded(head: Cascade, asked: Questions, found: Sequence[Tensor]) -> dict[int, int]:
     """The images that should be asked again, each with a larger number of queries."""
-    logits = found[1]
-    count, more = logits.shape[1], {}
-    for image, own in enumerate(found_objects(logits).cpu().split(asked.tasks_per_image)):
-        objects = int(own.max())
-        if head.dense and (wanted := queries_for(objects, head.dense.num_queries)) > count:
-            # With fewer queries than usual, each cell of the maps is one already.
-            more |= {image: wanted} if count >= head.dense.num_queries else {}
-        elif objects > count:
-            note_too_few(count, head.dense is not None)
+    count = found[1].shape[1]
+    more: dict[int, int] = {}
+    most = MOST_QUERIES if head.dense else count
+    for image, own in enumerate(found[2].cpu().split(asked.tasks_per_image)):
+        if (needed := int(own.max())) > most:
+            note_too_few(most, head.dense is not None)
+        if min(needed, most) > count:
+            more[image] = min(needed, most)
     return more
 
 
@@ -96,7 +95,7 @@ def report(
     test_cfg = dict(max_per_img=300) | dict(head.test_cfg)
     if head.dense:  # More queries keep more detections.
         test_cfg['max_per_img'] *= math.ceil(found[1].shape[1] / head.dense.num_queries)
-    by_image = (part.split(asked.tasks_per_image) for part in (*found, asked.label_ids))
+    by_image = (part.split(asked.tasks_per_image) for part in (*found[:2], asked.label_ids))
     return [
         detections(trails, logits, label_ids, request, sample, test_cfg, rescale)
         for trails, logits, label_ids, request, sample in zip(
@@ -107,14 +106,18 @@ def report(
 
 def _run(
     head: Cascade, scene: Scene, words: Sequence[Tensor], depth: int | None = None
-) -> tuple[Tensor, Tensor]:
+) -> tuple[Tensor, ...]:
     step = max(1, QUERIES_AT_ONCE['cpu' if words[0].is_cpu else 'other'] // scene.queries)
-    trails, logits = [], []
+    trails, logits, needs = [], [], []
     for some in zip(*(part.split(step) for part in words), strict=True):
         stages = head(scene, head.text_encoder.embed(*some), depth)
         trails.append(stages.boxes.permute(1, 2, 0, 3))
         logits.append(stages.logits[-1])
-    return torch.cat(trails), torch.cat(logits)
+        if stages.cell_logits is None or stages.chosen is None:
+            needs.append(queries_in_need(logits[-1]))
+        else:
+            needs.append(cells_in_need(stages.cell_logits, stages.chosen))
+    return torch.cat(trails), torch.cat(logits), torch.cat(needs)
 
 
 def _first_guess(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> Tensor:

@@ -13,7 +13,8 @@ SHAPE = (128, 160)
 
 def model_that_scores(bias, changes=None):
     model = tiny_model(PLAIN | {'test_cfg.rcnn.nms_threshold': None} | (changes or {}), False)
-    model.roi_head.blocks[-1].label_scores.bias.data.fill_(bias)
+    for part in filter(None, (model.roi_head.dense, model.roi_head.blocks[-1])):
+        part.label_scores.bias.data.fill_(bias)
     return model
 
 
