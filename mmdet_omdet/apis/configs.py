@@ -11,6 +11,7 @@ from mmengine.config import Config
 from mmdet_omdet.apis.sizes import copy_size, same_size
 from mmdet_omdet.datasets.catalog import catalog
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.finetuning.fitting import use_mixtures
 from mmdet_omdet.progress import note
 from mmdet_omdet.shipped import SHIPPED
 
@@ -60,7 +61,7 @@ def misspelt_keys() -> Iterator[None]:
     except TypeError as error:
         if 'unexpected keyword argument' not in str(error):
             raise
-        raise UserError(f'{error}. Check its spelling in the config or --cfg-options.') from error
+        raise UserError(f'{error}. Check its spelling among the keys of the config.') from error
 
 
 def source_entries(
@@ -95,20 +96,22 @@ def mixtures(config: Config) -> Iterator[Any]:
             yield config[name].dataset
 
 
-def require_mixture(dataset: dict) -> None:
-    """Refuse the options that change the data, unless they can take effect."""
-    if dataset['type'] != 'OmDetMixture':
-        raise UserError(
-            '--data, --data-root, --phrases, --shots and --size need a config whose data set is an '
-            'OmDetMixture, as in the shipped ones and those that "omdet rank" writes.'
-        )
+def require_mixture(config: Config, role: str, **options: Any) -> None:
+    """Refuse those of these options that are set, unless they can change the loader's data."""
+    if given := [f'--{name.replace("_", "-")}' for name, value in options.items() if value]:
+        use_mixtures(config)
+        if config[f'{role}_dataloader'].dataset.type != 'OmDetMixture':
+            raise UserError(
+                f"For {' and '.join(given)}, the config's data set must be an OmDetMixture, as in "
+                'the shipped ones and those that "omdet rank" writes.'
+            )
 
 
 def use_sources(config: Config, **sources: Sequence[dict[str, Any]]) -> None:
     """Replace the data of the 'train', 'val' or 'test' loader."""
     for role, entries in sources.items():
         if loader := config.get(f'{role}_dataloader'):
-            require_mixture(loader.dataset)
+            require_mixture(config, role, data=entries)
             loader.dataset.sources = list(entries)
 
 

@@ -1,6 +1,5 @@
 """Measure a trained model on held-out images."""
 
-import json
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,24 +7,40 @@ from typing import Any
 
 import torch
 from mmengine.config import Config
-from mmengine.dist import master_only
 
 from mmdet_omdet.apis.configs import (
     load_config,
     misspelt_keys,
     mixtures,
+    require_mixture,
     source_entries,
     use_sources,
 )
 from mmdet_omdet.apis.loading import load_for_inference
+from mmdet_omdet.apis.reports import mark_trained_on, report_of, require_report_file, write_report
 from mmdet_omdet.apis.sizes import at_size
+from mmdet_omdet.datasets.catalog import sources_in
+from mmdet_omdet.datasets.data_use import DataUse
+from mmdet_omdet.datasets.dataset import OmDetDataset
+from mmdet_omdet.datasets.history import History
+from mmdet_omdet.datasets.old_history import UNKNOWN
 from mmdet_omdet.datasets.opened import sharing_parsed_data
+from mmdet_omdet.datasets.sides import choosing_for
+from mmdet_omdet.datasets.stock import parts_of
+from mmdet_omdet.engine.past import described, recall
+from mmdet_omdet.engine.process_state import restoring_process_state
 from mmdet_omdet.engine.processes import join_processes
 from mmdet_omdet.engine.runner import OmDetRunner
+from mmdet_omdet.engine.work_dir import MODEL_FILE
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.storage.atomic import write_text
+from mmdet_omdet.formats.annotations import listed
+from mmdet_omdet.models.interface import Detector
+from mmdet_omdet.progress import note, noting_once
+from mmdet_omdet.storage.loading import load_checkpoint
 
 
+@noting_once()
+@restoring_process_state()
 def test(
     checkpoint: str | Path,
     data: Sequence[str | Path] = (),
@@ -44,16 +59,18 @@ def test(
     """The figures of each data set in ``data``, or else in ``config``; see ``omdet test``."""
     if not data and config is None:
         raise UserError('Say what to test on, with --data PATH or --config CONFIG.')
-    if out is not None and Path(out).is_dir():
-        raise UserError(f'--out takes the name of a JSON file, and {out} is a folder.')
+    if out is not None:
+        out = Path(out).expanduser()
+        require_report_file(out)
     with misspelt_keys():
         detector, stored = load_for_inference(checkpoint, prompt, cfg_options)
     cfg = _config_for(detector.pipeline) if config is None else load_config(config)
     cfg.merge_from_dict(dict(cfg_options or {}))
     join_processes(cfg, launcher)
-    use_our_runner(cfg)
-    if data:
-        use_sources(cfg, test=source_entries(data, (), images))
+    options = dict(data=data, size=size, split=split, data_root=data_root, phrases=phrases)
+    require_mixture(cfg, 'test', **options)
+    if entries := source_entries(data, (), images):
+        use_sources(cfg, test=entries)
     pipeline = at_size(detector.pipeline, size)
     for dataset in mixtures(cfg):
         dataset.pipeline = pipeline
@@ -62,49 +79,61 @@ def test(
     if not detector.reads_names and cfg.test_evaluator.get('type') == 'OmDetMetric':
         cfg.test_evaluator.classes = detector.labels
 
-    keys = ('test_dataloader', 'test_evaluator', 'test_cfg', 'launcher', 'default_hooks')
+    keys = ('test_dataloader', 'test_evaluator', 'test_cfg', 'launcher')
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         runner = OmDetRunner(
             detector.model,
             scratch,
-            custom_hooks=[dict(type='OmDetHook'), dict(type='ProgressHook')],
+            default_hooks=cfg.get('default_hooks'),
             default_scope='mmdet',
             **{key: cfg[key] for key in keys},
         )
         with sharing_parsed_data():
-            runner.test_loop  # noqa: B018  (this builds it)
+            in_use = sources_in(cfg.test_dataloader.dataset)
+            history = recall(stored, in_use)
+            if prompt is not None:
+                history = History.joined([history, _history_of_prompt(Path(prompt), in_use)])
+            with choosing_for(history, testing=True):
+                dataset = runner.test_dataloader.dataset
+        for part in parts_of(dataset):
+            if isinstance(part, OmDetDataset):
+                _check_classes(detector, part)
         report = report_of(runner.test())
+    mark_trained_on(report, dataset, history)
     if out is not None:
         write_report(report, Path(out))
     return report
 
 
-def use_our_runner(cfg: Config) -> None:
-    """Add our hooks to any mmdet config, and remove the one whose saving we replace."""
-    hooks = list(cfg.get('custom_hooks') or ())
-    present = {hook['type'] for hook in hooks}
-    ours = [dict(type=name) for name in ('OmDetHook', 'ProgressHook') if name not in present]
-    cfg.custom_hooks = hooks + ours
-    cfg.default_hooks = dict(cfg.get('default_hooks') or {}, checkpoint=None)
-    cfg.setdefault('default_scope', 'mmdet')
+def _history_of_prompt(prompt: Path, in_use: Sequence[DataUse]) -> History:
+    """A prompt of format 1 says nothing of its data, but the model in its work dir does."""
+    if images := load_checkpoint(prompt).get('images'):
+        return History.from_stored(images)
+    if (model := prompt.expanduser().with_name(MODEL_FILE)).is_file():
+        return recall(described(load_checkpoint(model, mmap=True)), in_use)
+    note(UNKNOWN)
+    return History()
 
 
-def report_of(metrics: Mapping[str, Any]) -> dict[str, dict]:
-    """An evaluator's 'DATA SET/FIGURE' keys, nested by data set."""
-    if 'report' in metrics:
-        return metrics['report']
-    report: dict[str, dict] = {}
-    for key, value in metrics.items():
-        name, _, figure = key.rpartition('/')
-        figure = {'bbox_mAP': 'AP', 'bbox_mAP_50': 'AP50'}.get(figure, figure)
-        report.setdefault(name, {})[figure] = float(value)
-    return report
-
-
-@master_only
-def write_report(report: Mapping[str, dict], path: Path) -> None:
-    """Write the figures as JSON."""
-    write_text(path, json.dumps(report, indent=2, ensure_ascii=False) + '\n')
+def _check_classes(detector: Detector, data: OmDetDataset) -> None:
+    """Say which of the data's classes the model cannot find, and refuse if that is all."""
+    if detector.takes_new_words:
+        return
+    if not data.vocabulary:
+        raise UserError(f'{data.name} has captions, and this model has only fixed classes.')
+    unknown = set(detector.lacks(list(data.vocabulary)))
+    if detector.reads_names:
+        unread = detector.lacks(list(data.vocabulary.values()))
+        unknown = {name for name in unknown if data.vocabulary[name] in unread}
+    lacking = [name for name in data.present if name in unknown]
+    if lacking == data.present:
+        raise UserError(
+            f'This model has fixed classes, and none of those in {data.name}. '
+            f'{listed("Its own", detector.labels)} {listed("Those of the data", lacking)} '
+            'Rename the classes in the data, or train the model on it.'
+        )
+    if lacking:
+        note(listed(f'{data.name}: Classes that this model lacks, which score 0', lacking))
 
 
 def _config_for(pipeline: list[dict]) -> Config:

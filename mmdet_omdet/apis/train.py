@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine.config import Config
-from mmengine.dist import broadcast_object_list, get_world_size, is_main_process
+from mmengine.dist import broadcast_object_list, get_world_size
 
 from mmdet_omdet.apis.configs import (
     keep_size,
@@ -19,12 +19,13 @@ from mmdet_omdet.apis.configs import (
     source_entries,
     use_sources,
 )
-from mmdet_omdet.apis.sizes import set_size
-from mmdet_omdet.apis.test import report_of, use_our_runner, write_report
-from mmdet_omdet.datasets.catalog import resolve_sources
-from mmdet_omdet.datasets.data_use import DataUse
+from mmdet_omdet.apis.reports import mark_trained_on, report_of, write_report
+from mmdet_omdet.apis.sizes import same_size, set_size
+from mmdet_omdet.datasets.catalog import sources_in
 from mmdet_omdet.datasets.opened import opened, sharing_parsed_data
 from mmdet_omdet.datasets.selection import read_source
+from mmdet_omdet.engine.job import refusal
+from mmdet_omdet.engine.process_state import restoring_process_state
 from mmdet_omdet.engine.processes import join_processes
 from mmdet_omdet.engine.runner import OmDetRunner
 from mmdet_omdet.engine.work_dir import (
@@ -33,11 +34,12 @@ from mmdet_omdet.engine.work_dir import (
     claimed,
     default_work_dir,
     model_file,
+    protect_earlier_run,
 )
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
 from mmdet_omdet.finetuning.fitting import follow_data, use_mixtures
-from mmdet_omdet.progress import note
+from mmdet_omdet.progress import note, noting_once
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.zoo.checkpoint import Checkpoint
@@ -79,6 +81,8 @@ class Run:
     metrics: dict[str, dict]
 
 
+@noting_once()
+@restoring_process_state()
 @sharing_parsed_data()
 def train(config: str | Path | Config, **options: Any) -> Run:
     """Train a config, or one given by path or shipped name, with the fields of ``TrainOptions``."""
@@ -86,7 +90,7 @@ def train(config: str | Path | Config, **options: Any) -> Run:
     cfg = copy.deepcopy(config) if isinstance(config, Config) else load_config(config)
     join_processes(cfg, given.launcher)
     configure(cfg, given)
-    sources = [_sources(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
+    sources = [sources_in(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
 
     named = given.work_dir or cfg.get('work_dir')
     name = Path(cfg.filename or 'run').stem
@@ -94,25 +98,27 @@ def train(config: str | Path | Config, **options: Any) -> Run:
     broadcast_object_list(shared)
     work_dir = shared[0].expanduser()
     if given.data and not named:
-        for source in (DataUse(**entry) for entry in sources[0]):
+        for source in sources[0]:
             opened(source).keep_clear_of(work_dir, read_source(source), '--work-dir')
     if not cfg.get('separately'):
-        return Run(work_dir, _train_one(cfg, work_dir, given.overwrite, given.started))
+        return Run(work_dir, _train_one(cfg, work_dir, given, given.started))
 
     report: dict[str, dict] = {}
     for training, held_out in zip(sources[0], sources[1], strict=True):
         one = copy.deepcopy(cfg)
-        use_sources(one, train=[training], val=[held_out])
+        use_sources(one, train=[asdict(training)], val=[asdict(held_out)])
         one.val_evaluator.mean = False
-        report |= _train_one(one, work_dir / training['name'], given.overwrite, time.monotonic())
+        report |= _train_one(one, work_dir / str(training.name), given, time.monotonic())
+    trained_on = sum(row.get('trained_on', 0) for row in report.values())
     report = with_mean(report)
+    if trained_on:
+        report['mean']['trained_on'] = trained_on
     write_report(report, work_dir / METRICS_FILE)
     return Run(work_dir, report)
 
 
 def configure(cfg: Config, given: TrainOptions) -> None:
     """Apply the options to the config. ``cfg_options`` have the last word."""
-    use_our_runner(cfg)
     _set_length(cfg, given)
     start = given.start or given.cfg_options.get('load_from') or cfg.get('load_from')
     base = None
@@ -135,6 +141,7 @@ def configure(cfg: Config, given: TrainOptions) -> None:
         cfg.merge_from_dict({'randomness.seed': given.seed})
     cfg.resume = given.resume or cfg.get('resume', False)
     cfg.merge_from_dict(dict(given.cfg_options))
+    cfg.setdefault('default_scope', 'mmdet')
 
 
 def _set_length(cfg: Config, given: TrainOptions) -> None:
@@ -142,8 +149,7 @@ def _set_length(cfg: Config, given: TrainOptions) -> None:
         name = cfg.filename or 'This config'
         raise UserError(f'{name} only tests. Use it with "omdet test MODEL --config ...".')
     if cfg.train_cfg.get('type') != 'ScheduleLoop':
-        kept = {key: cfg.train_cfg.get(key) for key in ('max_epochs', 'max_iters', 'val_interval')}
-        cfg.train_cfg = dict(type='ScheduleLoop') | {k: v for k, v in kept.items() if v}
+        cfg.train_cfg = _our_loop(cfg.train_cfg)
     if {'train_cfg.max_epochs', 'train_cfg.max_iters'} & given.cfg_options.keys():
         cfg.train_cfg.update(minutes=None, max_iters=None)
     if given.minutes or given.steps:
@@ -152,11 +158,20 @@ def _set_length(cfg: Config, given: TrainOptions) -> None:
         cfg.train_cfg.update(minutes=given.minutes, max_iters=given.steps)
 
 
+def _our_loop(loop: dict) -> dict[str, Any]:
+    """The config of a ScheduleLoop that does what one of mmengine's two loops would."""
+    if loop.get('max_iters'):
+        own = dict(max_iters=loop['max_iters'], val_steps=loop.get('val_interval', 1000))
+    else:
+        keys = ('max_epochs', 'val_interval', 'dynamic_intervals')
+        own = dict(val_interval=1) | {key: loop[key] for key in keys if loop.get(key)}
+    return dict(type='ScheduleLoop', val_begin=loop.get('val_begin', 1), **own)
+
+
 def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None:
     entries = source_entries(given.data, given.weights, given.images, given.phrases)
-    if entries or given.shots or given.size or given.data_root or given.phrases:
-        use_mixtures(cfg)
-        require_mixture(cfg.train_dataloader.dataset)
+    names = ('data', 'shots', 'size', 'data_root', 'phrases')
+    require_mixture(cfg, 'train', **{name: getattr(given, name) for name in names})
     if given.shots:
         cfg.train_dataloader.dataset.shots = given.shots
     if given.replay:
@@ -181,33 +196,41 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
         follow_data(cfg)
 
 
-def _sources(dataset: Any) -> list[dict[str, Any]]:
-    options = {k: v for k, v in dataset.items() if k not in ('type', 'pipeline', 'test_mode')}
-    return [asdict(source) for source in resolve_sources(**options)]
-
-
 def _described(path: Path) -> Checkpoint | None:
     """What a checkpoint says of itself. Its weights are left for the runner to read."""
     return Checkpoint.parse(load_checkpoint(path, mmap=True), path)
 
 
-def _train_one(cfg: Config, work_dir: Path, overwrite: bool, started: float) -> dict[str, dict]:
-    cfg.work_dir, cfg.overwrite = str(work_dir), overwrite
+def _take_up(cfg: Config, progress: Path, given: TrainOptions) -> None:
+    """The model and image size are those of the run; options that ask otherwise still count."""
+    stored = _described(progress)
+    if stored is None:
+        raise UserError(f"{progress} is another program's file. Give another --work-dir.")
+    use_mixtures(cfg)
+    cfg.model = stored.model
+    cfg.merge_from_dict({k: v for k, v in given.cfg_options.items() if k.startswith('model.')})
+    if given.size or any('pipeline' in key for key in given.cfg_options):
+        tested = [dataset.pipeline for dataset in mixtures(cfg)][-1:]
+        if tested and stored.pipeline and not same_size(stored.pipeline, tested[0]):
+            raise refusal('another --size')
+    keep_size(cfg, stored.pipeline)
+
+
+def _train_one(cfg: Config, work_dir: Path, given: TrainOptions, started: float) -> dict[str, dict]:
+    cfg.work_dir, cfg.overwrite = str(work_dir), given.overwrite
+    protect_earlier_run(work_dir, cfg.resume, given.overwrite)
     if cfg.resume and (work_dir / PROGRESS_FILE).exists():
-        stored = _described(work_dir / PROGRESS_FILE)
-        if stored is None:
-            raise UserError(f"{work_dir} holds another program's run. Give another --work-dir.")
-        cfg.model = stored.model
-        keep_size(cfg, stored.pipeline)
-        del stored
-    elif cfg.resume and is_main_process():
+        _take_up(cfg, work_dir / PROGRESS_FILE, given)
+    elif cfg.resume:
         note(f'{work_dir} has no checkpoint yet; starting from the beginning.')
-    with claimed(work_dir, cfg.resume, overwrite), misspelt_keys():
+    with claimed(work_dir, cfg.resume, given.overwrite), misspelt_keys():
         runner = OmDetRunner.from_cfg(cfg)
         runner.started = started
         runner.train()
         loop = runner.train_loop
         report = report_of(loop.metrics)
+        if runner.val_loop:
+            mark_trained_on(report, runner.val_dataloader.dataset, runner.history)
         for name, figures in report_of(loop.first_metrics).items():
             report[name]['before'] = figures
         write_report(report, work_dir / METRICS_FILE)

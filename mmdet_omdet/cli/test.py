@@ -12,7 +12,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model(parser)
     add_data(parser)
     add = parser.add_argument
-    add('--split', metavar='NAME', help='default: test if it has labels, else the validation split')
+    add(
+        '--split',
+        metavar='NAME',
+        help='default: the test split, else the validation split, else all',
+    )
     add('--config', help='test on the data sets of this config')
     add('--out', metavar='FILE', help='also write the figures, with AP by class, as JSON')
 

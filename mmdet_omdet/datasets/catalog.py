@@ -1,7 +1,7 @@
 """Turn the names and paths in a config into sources, through the shipped table of data sets."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -50,6 +50,14 @@ def resolve_sources(
     resolved = [DataUse(**options) for options in found]
     _require_present(resolved)
     return _named(resolved)
+
+
+def sources_in(dataset: Mapping[str, Any]) -> list[DataUse]:
+    """The sources in the config of one of our data sets; of any other, none."""
+    options = {k: v for k, v in dataset.items() if k not in ('type', 'pipeline', 'test_mode')}
+    if dataset['type'] == 'OmDetDataset':
+        return resolve_sources([options])
+    return resolve_sources(**options) if dataset['type'] == 'OmDetMixture' else []
 
 
 def _expand(entry: str | dict, data_root: str, role: str) -> Iterator[dict[str, Any]]:

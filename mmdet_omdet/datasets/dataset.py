@@ -9,12 +9,16 @@ from mmengine.dataset import BaseDataset
 from mmengine.dist import is_main_process
 
 from mmdet_omdet.datasets.data_use import DataUse
+from mmdet_omdet.datasets.fingerprints import short_hash
+from mmdet_omdet.datasets.history import History, prints_of
 from mmdet_omdet.datasets.kept_images import keep_resized
 from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.packed_list import PackedList
 from mmdet_omdet.datasets.selection import read_source
+from mmdet_omdet.datasets.sides import read_side
 from mmdet_omdet.datasets.transforms import carry_task
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import DataSource
 from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.formats.images.slivers import TOO_NARROW, is_sliver
 from mmdet_omdet.formats.records import ANY_CLASS, Record
@@ -33,6 +37,9 @@ class OmDetDataset(BaseDataset):
 
     Attributes:
         vocabulary: Each class name with its phrase. Empty for grounding data.
+        present: The classes that have boxes.
+        prints, label_prints: The fingerprint of each record's image, and of its annotations.
+        history: What training on it adds to a model's.
     """
 
     def __init__(
@@ -60,7 +67,8 @@ class OmDetDataset(BaseDataset):
 
     def load_data_list(self) -> PackedList:
         """Read the split, and tell the user of its problems."""
-        split = read_source(self.source)
+        data = opened(self.source)
+        split = read_source(self.source, data)
         records = [r for r in split.records if self._held_out.get(r.image, self.name) == self.name]
         problems, self._held_out = list(split.problems), {}
         if shared := len(split.records) - len(records):
@@ -73,7 +81,7 @@ class OmDetDataset(BaseDataset):
             records = [record for record in records if not record.ignored.all()]
         if is_main_process():
             for problem in problems:
-                note(f'{self.name}: {problem}')
+                note(problem if problem.startswith(f'{self.name} ') else f'{self.name}: {problem}')
         if all(record.ignored.all() for record in records):
             raise UserError(
                 f'The split {split.name!r} of {self.source.path} has no image with a box. '
@@ -85,6 +93,7 @@ class OmDetDataset(BaseDataset):
             name: phrase for name, phrase in self.source.phrases.items() if name in self._classes
         }
         self.vocabulary = {name: self._phrases.get(name, name) for name in self._classes}
+        self._identify(records, data)
         facts = dict(
             split=split.name,
             classes=self._classes,
@@ -94,6 +103,17 @@ class OmDetDataset(BaseDataset):
         )
         self._metainfo.update(classes=self._classes, sets={self.name: facts})
         return PackedList(dict(record=record) for record in records)
+
+    def _identify(self, records: list[Record], data: DataSource) -> None:
+        labels = np.unique(np.concatenate([record.labels[~record.ignored] for record in records]))
+        self.present = [self._classes[label] for label in labels] if self._classes else []
+        self.prints = prints_of(records)
+        self.label_prints = np.array(list(map(_label_print, records)), np.int64)
+        self.history = History(self.prints)
+        if self.source.split == 'auto-train' and data.undivided():
+            used = {record.image for record in records}
+            unused = [r for r in read_side(data, 'auto-train').records if r.image not in used]
+            self.history = History.of(self.prints, read_side(data, 'auto-val').records, unused)
 
     def get_data_info(self, idx: int) -> dict:
         """What the pipeline starts from: the record, its labels, and the words for them."""
@@ -124,6 +144,11 @@ class OmDetDataset(BaseDataset):
                 gt_bboxes_labels=np.where(named, entities.searchsorted(record.labels), ANY_CLASS),
             )
         return info
+
+
+def _label_print(record: Record) -> int:
+    arrays = (record.boxes, record.labels, record.ignored)
+    return short_hash(*(array.tobytes() for array in arrays), repr(record.caption).encode())
 
 
 def _is_sliver(record: Record) -> bool:

@@ -10,20 +10,23 @@ import numpy as np
 
 from mmdet_omdet.datasets.data_use import DataUse
 from mmdet_omdet.datasets.opened import opened
+from mmdet_omdet.datasets.sides import SIDES, read_side
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.formats import DataSource
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
 
 
-def read_source(source: DataUse) -> Split:
-    """The source's split, with only the classes and images that it selects."""
-    data = opened(source)
-    if source.split == 'auto-train':
-        split = data.read_training()
-    elif source.split in ('auto-val', 'auto-test'):
-        split = data.read_held_out(prefer=source.split.removeprefix('auto-'))
-    else:
-        whole = source.split == 'all' and len(data.splits) == 1
-        split = data.read(data.splits[0] if whole else source.split)
+def read_source(source: DataUse, data: DataSource | None = None) -> Split:
+    """The source's split, with only what it selects. ``data`` is its data set, if that is open."""
+    data = data or opened(source)
+    if source.split in SIDES:
+        return selected(read_side(data, source.split), source)
+    whole = source.split == 'all' and len(data.splits) == 1
+    return selected(data.read(data.splits[0] if whole else source.split), source)
+
+
+def selected(split: Split, source: DataUse) -> Split:
+    """``split``, with only the classes and images that the source selects."""
     if named := list(dict.fromkeys(chain(source.classes or (), *source.groups.values()))):
         if unknown := sorted(set(named) - set(split.classes)):
             raise UserError(f'{source.path} has no class {unknown}. Check "classes" and "groups".')

@@ -1,13 +1,16 @@
-"""Tell OmDet the names of the classes in any mmdet data set."""
+"""What OmDet needs to know of any mmdet data set: its classes, objects and images."""
 
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from mmengine import fileio
 
 from mmdet_omdet.datasets.dataset import OmDetDataset
+from mmdet_omdet.datasets.fingerprints import fingerprints, short_hash
+from mmdet_omdet.datasets.history import History
 from mmdet_omdet.datasets.transforms import carry_task
 
 COUNTED_IMAGES = 2000
@@ -38,6 +41,30 @@ def object_counts(dataset: Any) -> list[int]:
     step = math.ceil(sum(map(len, parts)) / COUNTED_IMAGES)
     infos = (part.get_data_info(index) for part in parts for index in range(0, len(part), step))
     return [len(info['record'].labels if 'record' in info else info['instances']) for info in infos]
+
+
+def prints_in(part: Any) -> np.ndarray:
+    """The fingerprint of each sample's image."""
+    if not hasattr(part, 'prints'):
+        part.prints = fingerprints([info['img_path'] for info in _infos(part)])
+    return part.prints
+
+
+def label_prints(part: Any) -> np.ndarray:
+    """The fingerprint of each sample's boxes and labels."""
+    if isinstance(part, OmDetDataset):
+        return part.label_prints
+    boxes = ([(o['bbox'], o['bbox_label']) for o in info['instances']] for info in _infos(part))
+    return np.array([short_hash(repr(own).encode()) for own in boxes], np.int64)
+
+
+def history_of(part: Any) -> History:
+    """What training on a data set adds to a model's history."""
+    return part.history if isinstance(part, OmDetDataset) else History(prints_in(part))
+
+
+def _infos(part: Any) -> Iterator[dict]:
+    return map(part.get_data_info, range(len(part)))
 
 
 def attach_names(dataset: Any) -> list[dict[str, str]]:

@@ -6,17 +6,20 @@ from typing import Any
 
 from mmdet.registry import HOOKS
 from mmengine.dist import is_main_process
-from mmengine.hooks import Hook
+from mmengine.hooks import CheckpointHook, Hook
 from mmengine.runner import IterBasedTrainLoop, Runner
 
 from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
 from mmdet_omdet.datasets.stock import attach_names, object_counts, parts_of
+from mmdet_omdet.engine.averaging import share_labels
+from mmdet_omdet.engine.past import after_training, described, recall
+from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.interface import detector_of
 from mmdet_omdet.models.warm_start import fitting_weights
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage.plain_config import to_plain
-from mmdet_omdet.zoo.checkpoint import describe
+from mmdet_omdet.zoo.checkpoint import Checkpoint, describe
 
 
 def adopt_training_labels(runner: Runner) -> None:
@@ -28,11 +31,18 @@ def adopt_training_labels(runner: Runner) -> None:
 @HOOKS.register_module()
 class OmDetHook(Hook):
     """Gives the head the class names of any data set, converts Sparse R-CNN weights on loading,
-    and makes checkpoints complete enough for ``omdet detect``."""
+    and makes checkpoints complete enough for ``omdet detect``. It keeps the model's ``History``
+    in ``runner.history``."""
 
-    def before_train(self, runner: Runner) -> None:
-        """Name the training classes."""
+    priority = 'ABOVE_NORMAL'  # An EMAHook must get the converted weights.
+    _start: Checkpoint | None = None
+
+    def before_train(self, runner: Any) -> None:
+        """Name the training classes, and remember the training images."""
         adopt_training_labels(runner)
+        share_labels(runner)
+        earlier = getattr(runner, 'history', None) or recall(self._start)
+        runner.history = after_training(earlier, runner.train_dataloader.dataset)
         detector_of(runner.model).expect(object_counts(runner.train_dataloader.dataset))
         loop = runner.train_loop
         if isinstance(loop, IterBasedTrainLoop):
@@ -44,6 +54,14 @@ class OmDetHook(Hook):
         """Name the validation classes, whose order may be another."""
         self._name_classes(runner, runner.val_dataloader.dataset)
 
+    def after_val_epoch(self, runner: Runner, metrics: dict | None = None) -> None:
+        """Name the figures that there are, if a CheckpointHook is about to miss one."""
+        figures = [key for key in metrics or () if key != 'report']
+        for hook in runner.hooks if figures else ():
+            wanted = hook.save_best if isinstance(hook, CheckpointHook) else None
+            if missing := [key for key in wanted or () if key not in ('auto', *figures)]:
+                raise UserError(f'save_best asks for {missing}. Choose from {figures}.')
+
     def before_test(self, runner: Runner) -> None:
         """Name the test classes."""
         self._name_classes(runner, runner.test_dataloader.dataset)
@@ -52,6 +70,7 @@ class OmDetHook(Hook):
         """Keep the weights that fit, and say which those are unless all do."""
         detector = detector_of(runner.model)
         model = detector.model
+        self._start = described(checkpoint)
         weights = checkpoint.get('state_dict', checkpoint)
         taken, report = fitting_weights(model, weights)
         if is_main_process() and not len(taken) == len(weights) == len(model.state_dict()):
@@ -61,8 +80,8 @@ class OmDetHook(Hook):
         else:
             weights.update(taken)
 
-    def before_save_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
-        """Add the config as plain data, and the class names in the order of the outputs."""
+    def before_save_checkpoint(self, runner: Any, checkpoint: dict) -> None:
+        """Add the config as plain data, the history, and the names of the outputs."""
         detector = detector_of(runner.model)
         loops = dict(train=runner.train_loop, val=runner.val_loop)
         data = {role: _sources_of(loop.dataloader.dataset) for role, loop in loops.items() if loop}
@@ -70,6 +89,7 @@ class OmDetHook(Hook):
         meta['omdet'] = describe(
             runner.cfg, detector.stored_config(to_plain(runner.cfg.model)), data
         )
+        meta['omdet']['images'] = runner.history.stored()
         if detector.reads_names:
             meta['dataset_meta'] = dict(classes=detector.labels, palette='random')
 

@@ -1,5 +1,6 @@
 """The folder of a run: its files, and choosing one without harming an earlier run."""
 
+import hashlib
 import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -9,11 +10,16 @@ from filelock import FileLock, Timeout
 from mmengine.dist import is_main_process
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.storage.writable import require_writable
 
 MODEL_FILE = 'model.pth'
 PROGRESS_FILE = 'last.pth'
 PROMPT_FILE = 'prompt.pth'
 METRICS_FILE = 'metrics.json'
+# Identifies a last.pth whose run is being replaced, until that has happened.
+REPLACED_FILE = 'replaced.txt'
+LISTING_BYTES = 1 << 18  # A checkpoint ends in a list of its tensors, with their checksums.
+HOOK_FILE = 'last_checkpoint'  # of mmengine's CheckpointHook
 
 
 def model_file(path: str | Path) -> str:
@@ -35,20 +41,41 @@ def default_work_dir(name: str, resume: bool) -> Path:
 
 def protect_earlier_run(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder with a model that the user did not ask to continue or replace."""
-    model, progress = folder / MODEL_FILE, folder / PROGRESS_FILE
-    if resume and model.exists() and not progress.exists():
-        raise UserError(f'{folder} has no {PROGRESS_FILE} to resume. Use --from {model} instead.')
-    if not resume and not overwrite and (model.exists() or progress.exists()):
+    progress, mark = folder / PROGRESS_FILE, folder / REPLACED_FILE
+    holds_run = any((folder / name).exists() for name in (MODEL_FILE, PROGRESS_FILE, HOOK_FILE))
+    if resume and holds_run and not progress.exists():
+        raise UserError(
+            f'{folder} has no {PROGRESS_FILE} to resume. Start from its model with --from instead.'
+        )
+    if resume and progress.exists() and mark.exists() and mark.read_text() == _stamp(progress):
+        raise UserError(
+            f'A run was to replace the one in {folder}, and ended before it saved anything. Start '
+            f'it again with --overwrite. To resume the earlier run instead, delete {mark}.'
+        )
+    if holds_run and not resume and not overwrite:
         raise UserError(
             f'{folder} holds an earlier run. Continue it with --resume, replace it with '
             '--overwrite, or give another --work-dir.'
         )
 
 
+def mark_as_replaced(folder: Path) -> None:
+    """Keep an earlier run's progress, but not for ``--resume`` to take it for the new run's."""
+    if (folder / PROGRESS_FILE).exists():
+        (folder / REPLACED_FILE).write_text(_stamp(folder / PROGRESS_FILE))
+
+
+def _stamp(path: Path) -> str:
+    with path.open('rb') as file:
+        file.seek(max(path.stat().st_size - LISTING_BYTES, 0))
+        return hashlib.sha256(file.read()).hexdigest()
+
+
 @contextmanager
 def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
     """Hold a folder for one run. A refusal comes before anything is written into it."""
     protect_earlier_run(folder, resume, overwrite)
+    require_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if is_main_process():

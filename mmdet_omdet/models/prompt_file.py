@@ -15,8 +15,8 @@ from mmdet_omdet.zoo.checkpoint import require_format
 FORMAT = 1
 
 
-def save_prompt(detector: Detector, path: Path) -> None:
-    """Write the tuned features of the model's own labels."""
+def save_prompt(detector: Detector, path: Path, images: dict | None = None) -> None:
+    """Write the tuned features of the model's own labels, and the ``images`` of its history."""
     encoder = detector.text_encoder
     content = dict(
         omdet_prompt=FORMAT,
@@ -24,9 +24,10 @@ def save_prompt(detector: Detector, path: Path) -> None:
         labels=encoder.labels,
         phrases=encoder.prompted,
         features=encoder.features(encoder.prompted).detach().cpu(),
+        images=images,
     )
-    with atomic_path(path) as partial:
-        torch.save(content, partial)
+    with atomic_path(path) as partial, partial.open('wb') as file:
+        torch.save(content, file)
 
 
 def load_prompt(detector: Detector, path: str | Path) -> None:

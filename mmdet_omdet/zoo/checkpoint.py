@@ -25,6 +25,7 @@ class Checkpoint:
         model, pipeline: The config of the detector, and of its test pipeline.
         data: The sources that it was trained ('train') and measured ('val') on.
         classes: The names of its outputs, or of its own labels.
+        images: Its ``History`` as stored. A checkpoint of format 1 has none.
     """
 
     model: dict[str, Any]
@@ -32,6 +33,7 @@ class Checkpoint:
     data: dict[str, list[dict[str, Any]]]
     classes: tuple[str, ...]
     state_dict: dict[str, Tensor]
+    images: dict[str, Any] | None = None
 
     @classmethod
     def read(cls, path: str | Path) -> 'Checkpoint':
@@ -54,7 +56,8 @@ class Checkpoint:
         require_format(own['format'], FORMAT, path)
         check_plain_config([own['model'], own['pipeline']])
         classes = tuple(meta['dataset_meta']['classes'])
-        return cls(own['model'], own['pipeline'], own['data'], classes, content['state_dict'])
+        weights, images = content['state_dict'], own.get('images')
+        return cls(own['model'], own['pipeline'], own['data'], classes, weights, images)
 
     def build(self) -> nn.Module:
         """The detector with its weights, in evaluation mode, built without the network."""

@@ -1,3 +1,4 @@
+import errno
 import itertools
 import signal
 import subprocess
@@ -61,7 +62,7 @@ def test_a_run_that_fails_while_saving_resumes_as_if_nothing_happened(
     def fail_the_fifth(content, file):
         if next(saves) == 5:
             file.write(b'half a checkpoint')
-            raise OSError(28, 'No space left on device')
+            raise OSError(errno.EIO, 'Input/output error')
         save(content, file)
 
     monkeypatch.setattr(torch, 'save', fail_the_fifth)
