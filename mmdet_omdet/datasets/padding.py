@@ -15,6 +15,8 @@ class PadSmall(BaseTransform):
         self.side = side
 
     def transform(self, results: dict) -> dict:
-        """Extend ``img`` to the right and downwards."""
-        shape = tuple(max(own, self.side) for own in results['img'].shape[:2])
-        return results | dict(img=mmcv.impad(results['img'], shape=shape, pad_val=GREY))
+        """Extend ``img`` to the right and downwards. ``border`` tells CenterNet where it lies."""
+        height, width = results['img'].shape[:2]
+        shape = max(height, self.side), max(width, self.side)
+        padded = mmcv.impad(results['img'], shape=shape, pad_val=GREY)
+        return results | dict(img=padded, border=(0, height, 0, width))

@@ -15,6 +15,7 @@ from mmdet_omdet.finetuning.target import most_objects
 CANDIDATES, PROPOSALS, DETECTIONS = 10, 4, 2
 # Below this, BatchNorm or a deformable layer meets a map of too few cells.
 SMALLEST_SIDE = 96
+CENTERNET_KEYS = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor', 'border')
 
 
 def has_fixed_classes(model: dict[str, Any]) -> bool:
@@ -36,6 +37,8 @@ def fit(config: Config, classes: Sequence[str], objects: int) -> None:
     for dataset in _datasets(config):
         steps = [step for step in dataset.pipeline if step['type'] != 'PadSmall']
         dataset.pipeline = [*steps[:-1], dict(type='PadSmall', side=_least_side(model)), steps[-1]]
+        if (model.get('bbox_head') or {}).get('type') == 'CenterNetHead':
+            dataset.pipeline[-1].setdefault('meta_keys', CENTERNET_KEYS)
 
 
 def follow_data(config: Config) -> None:

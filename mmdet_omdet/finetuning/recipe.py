@@ -24,6 +24,8 @@ HIGHEST_ADAM_RATE = 2e-4
 NARROW, RATE_TIMES_WIDTH = 128, 0.384
 # Detectors that train on boxes alone once their mask branch is taken away.
 MASK_OPTIONAL = ('MaskRCNN', 'CascadeRCNN', 'QueryInst')
+# A detector with one of these needs masks, text, or a teacher that knows the classes.
+MORE_THAN_BOXES = ('mask_head', 'language_model', 'teacher_config', 'teacher_bbox_head')
 DEEP_NECKS = ('FPN', 'FPG', 'NASFPN', 'SSDNeck')
 
 
@@ -82,7 +84,7 @@ def _use_checkpoint(config: Config, parts: DetectorParts, data: TrainingData) ->
     if model.get('type') == 'OmDet':
         config.load_from = str(parts.checkpoint)
         _use_omdet(config, model, _shipped('standard_detector').optim_wrapper)
-    elif parts.is_whole and not (heads.get('mask_head') or heads.get('language_model')):
+    elif parts.is_whole and not any(map(heads.get, MORE_THAN_BOXES)):
         config.load_from = str(parts.checkpoint)
         _use_detector(config, model, own)
         _use_optimiser(config, own, getattr(parts.config, 'filename', None) or '')
@@ -98,12 +100,13 @@ def _use_detector(config: Config, model: dict[str, Any], own: dict[str, Any]) ->
     # YOLOX resizes its batches to its own sizes, and others pad them to theirs.
     preprocessor.pop('batch_augments', None)
     # An hourglass halves its maps seven times, and adds them up again.
-    least = 128 if 'Hourglass' in model['backbone']['type'] else 32
+    is_hourglass = 'Hourglass' in model['backbone']['type']
+    least = 128 if is_hourglass else 32
     preprocessor['pad_size_divisor'] = max(least, preprocessor.get('pad_size_divisor', 1))
     for part in holders(model.get('train_cfg'), 'initial_epoch'):
         part['initial_epoch'] = 0  # TOOD has the stand-in loss of its first epochs behind it.
     necks = (one for one in holders(model.get('neck'), 'norm_cfg') if one.get('type') in DEEP_NECKS)
-    if any('BN' in str(neck['norm_cfg']) for neck in necks):
+    if is_hourglass or any('BN' in str(neck['norm_cfg']) for neck in necks):
         # Its coarsest map may be one cell, of which BatchNorm needs more than one image.
         config.train_dataloader.update(batch_sampler=None, drop_last=True)
     config.model = model | dict(data_preprocessor=preprocessor)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from mmdet.models.dense_heads import SSDHead
 from mmdet.structures import SampleList
 from mmengine.model import is_model_wrapper
 from torch import Tensor, nn
@@ -39,6 +40,8 @@ class Detector:
     ) -> None:
         self._wrapped: Any = model
         self.model: Any = _bare(model)
+        if isinstance(head := getattr(self.model, 'bbox_head', None), SSDHead):
+            head.loss_cls = None  # mmdet 3.3 looks for it when it predicts, and SSD has none.
         self.pipeline = list(pipeline)
         self._classes = tuple(classes)
         if not self.reads_names:  # OmDet's head does so itself.

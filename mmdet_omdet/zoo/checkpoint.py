@@ -15,6 +15,7 @@ from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
 from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 
 FORMAT = 2
+_NO_TEACHER = dict(teacher_config=dict(model=dict(type='ReLU')), teacher_ckpt=None)
 
 
 @dataclass
@@ -63,10 +64,15 @@ class Checkpoint:
         """The detector with its weights, in evaluation mode, built without the network."""
         from mmdet.registry import MODELS  # Reading a file needs no mmdet.
 
+        config = without_downloads(self.model)
+        # Distilling detectors would run their teacher's config file. Only their loss needs it.
+        config.update({key: value for key, value in _NO_TEACHER.items() if key in config})
         with DefaultScope.overwrite_default_scope('mmdet'), skipping_initialisation():
-            model = MODELS.build(ConfigDict(without_downloads(self.model)))
+            model = MODELS.build(ConfigDict(config))
         model.load_state_dict(self.state_dict)
-        return revert_sync_batchnorm(model).eval()
+        model = revert_sync_batchnorm(model)
+        model.eval()  # That of a distilling detector returns nothing.
+        return model
 
 
 def require_format(version: int, latest: int, path: str | Path) -> None:

@@ -15,6 +15,7 @@ from support.tiny_zoo import write_target
 
 from mmdet_omdet.finetuning.recipe import training_config
 from mmdet_omdet.finetuning.target import TrainingData
+from mmdet_omdet.models.interface import detector_of
 from mmdet_omdet.models.warm_start import fitting_weights
 from mmdet_omdet.zoo.entries import ZooEntry
 
@@ -33,6 +34,10 @@ FAMILIES = TINY | {
         (*THIN, *SHALLOW, 'model.neck.in_channels=[32]'),
     ),
     'tood': ('mmdet::tood/tood_r50_fpn_1x_coco.py', (*THIN, 'model.neck.in_channels=[4,8,16,32]')),
+    'centernet': (
+        'mmdet::centernet/centernet_r18_8xb16-crop512-140e_coco.py',
+        (*THIN, 'model.neck.in_channels=32'),
+    ),
     'ssdlite': ('mmdet::ssd/ssdlite_mobilenetv2-scratch_8xb24-600e_coco.py', ()),
 }
 
@@ -60,7 +65,7 @@ def parts(config):
     return model, *(pseudo_collate([dataset[0]]) for dataset in datasets)
 
 
-@pytest.mark.parametrize('family', ['yolox', 'dino', 'tood'])
+@pytest.mark.parametrize('family', ['yolox', 'dino', 'tood', 'centernet'])
 def test_a_detector_learns_from_and_finds_in_one_small_image_at_one_size(family, config_for):
     model, training, testing = parts(config_for(family))
     for name, value in dict(iter=9, epoch=0).items():  # YOLOX drew a new size every tenth step.
@@ -79,6 +84,12 @@ def test_batchnorm_on_a_map_of_one_cell_never_gets_a_lone_image(config_for, tmp_
     config = config_for('ssdlite', path=str(write_target(tmp_path, 3, ('thing',))))
     loader = Runner.build_dataloader(config.train_dataloader | dict(num_workers=0), seed=0)
     assert [len(batch['inputs']) for batch in loader] == [2]
+
+
+def test_ssd_detects(config_for):
+    model, _, testing = parts(config_for('ssdlite'))
+    (found,) = detector_of(model.eval(), ['thing']).predict(testing)
+    assert set(found.pred_instances.label_names) == {'thing'}
 
 
 def test_a_rate_for_huge_batches_does_not_throw_the_weights_about(config_for):

@@ -3,9 +3,13 @@ import os
 import pytest
 import torch
 from support.runs import omdet
+from support.tiny_zoo import MODELS, tiny_weights
 
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.zoo.checkpoint import Checkpoint
+from mmdet_omdet.zoo.entries import ZooEntry
+from mmdet_omdet.zoo.mmdet_models import read_config
 
 
 @pytest.fixture
@@ -48,6 +52,16 @@ def test_config_strings_and_pickled_code_are_never_run(content, trained, tmp_pat
     assert omdet('train', 'omdet_nano', '--data', trained / 'pets', '--from', path) == 1
     assert capsys.readouterr().err.count('could run code') == 2
     assert not marker.exists()
+
+
+def test_a_teachers_config_file_is_not_run(tmp_path):
+    (tmp_path / 'teacher.py').write_text(f'open({str(tmp_path / "ran")!r}, "w")')
+    config, options = MODELS['retina']
+    model = read_config(ZooEntry('student', config, cfg_options=options)).to_dict()['model']
+    model |= dict(type='KnowledgeDistillationSingleStageDetector', teacher_ckpt='gone.pth')
+    model |= dict(teacher_config=str(tmp_path / 'teacher.py'))
+    built = Checkpoint(model, [], {}, (), tiny_weights('retina')).build()
+    assert built.bbox_head.num_classes == 80 and not (tmp_path / 'ran').exists()
 
 
 def test_a_later_format_is_refused(content, tmp_path):
