@@ -4,6 +4,13 @@ from pathlib import Path
 from types import ModuleType
 
 SHIPPED = Path(__file__).parent / '.mim'
+
+
+def is_ready_model(name: str | Path) -> bool:
+    """Whether this names a shipped config that detects without training, and no file."""
+    return str(name) in ('omdet_open', 'omdet_open_v2') and not Path(name).exists()
+
+
 PREFIX = 'mmdet_omdet::'
 
 

@@ -131,7 +131,8 @@ def configure(cfg: Config, given: TrainOptions) -> None:
     cfg.tune = given.tune or cfg.get('tune', 'full')
     if cfg.tune == 'prompt':
         cfg.optim_wrapper.optimizer.update(lr=PROMPT_LEARNING_RATE, weight_decay=0.0)
-    if not start and (cfg.tune == 'prompt' or cfg.get('needs_start')):
+    is_trained = start or cfg.get('detects_untrained')
+    if not is_trained and (cfg.tune == 'prompt' or cfg.get('needs_start')):
         raise UserError('This run tunes a trained model. Name it with --from MODEL.pth.')
     _set_data(cfg, given, base)
     if given.batch_size:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from mmdet_omdet.collector import collector_paused
+from mmdet_omdet.shipped import is_ready_model
 
 
 @contextmanager
@@ -43,6 +44,8 @@ def holds_omdet(checkpoint: str) -> bool:
     from mmdet_omdet.storage.loading import load_checkpoint
     from mmdet_omdet.zoo.checkpoint import Checkpoint
 
+    if is_ready_model(checkpoint):
+        return True
     path = model_file(checkpoint)
     stored = Checkpoint.parse(load_checkpoint(path, mmap=True), path)
     return stored is not None and stored.model['type'] == 'OmDet'

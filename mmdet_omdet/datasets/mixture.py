@@ -75,6 +75,9 @@ class MixtureSampler(DefaultSampler):
     """Shuffles, giving each data set its weight's share of an epoch.
 
     Without weights each image comes once. Once any data set has one, the others count as 1.
+
+    Attributes:
+        only_seen: From now on, an image that has come before stands in for a new one.
     """
 
     def __init__(self, dataset: OmDetMixture, seed: int | None = None) -> None:
@@ -85,6 +88,8 @@ class MixtureSampler(DefaultSampler):
             raise UserError(f'The weights of data sets must be positive, not {weights}.')
         shares = np.array([weight or 1.0 for weight in weights]) if any(weights) else self.sizes
         self.bounds = np.cumsum(shares) / shares.sum() * len(dataset)
+        self.only_seen = False
+        self.seen: set[int] = set()
 
     def __iter__(self) -> Iterator[int]:
         random = np.random.default_rng([self.seed, self.epoch])
@@ -96,4 +101,10 @@ class MixtureSampler(DefaultSampler):
             for first, size, count in zip(firsts, self.sizes, counts, strict=True)
         ]
         order = np.resize(random.permutation(np.concatenate(drawn)), self.total_size)
-        return iter(order[self.rank :: self.world_size].tolist())
+        stand_ins: list[int] = []
+        for index in order[self.rank :: self.world_size].tolist():
+            if self.only_seen and self.seen and index not in self.seen:
+                stand_ins = stand_ins or random.permutation(list(self.seen)).tolist()
+                index = stand_ins.pop()
+            self.seen.add(index)
+            yield index

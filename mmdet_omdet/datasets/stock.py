@@ -35,12 +35,18 @@ def parts_of(dataset: Any) -> Iterator[Any]:
         yield dataset
 
 
-def object_counts(dataset: Any) -> list[int]:
-    """How many objects there are in each of some evenly spaced images."""
-    parts = list(parts_of(dataset))
+def sampled_objects(dataset: Any) -> tuple[list[list[str]], int]:
+    """The names of the objects in evenly spaced images, and how many images each stands for."""
+    parts, images = list(parts_of(dataset)), []
     step = math.ceil(sum(map(len, parts)) / COUNTED_IMAGES)
-    infos = (part.get_data_info(index) for part in parts for index in range(0, len(part), step))
-    return [len(info['record'].labels if 'record' in info else info['instances']) for info in infos]
+    for part, vocabulary in zip(parts, attach_names(dataset), strict=True):
+        for info in map(part.get_data_info, range(0, len(part), step)):
+            if isinstance(part, OmDetDataset):
+                labels, names = info['gt_bboxes_labels'][~info['record'].ignored], info['text']
+            else:
+                labels, names = [own['bbox_label'] for own in info['instances']], list(vocabulary)
+            images.append([vocabulary.get(names[label], names[label]) for label in labels])
+    return images, step
 
 
 def prints_in(part: Any) -> np.ndarray:

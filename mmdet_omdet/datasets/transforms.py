@@ -57,6 +57,18 @@ class TextSafeFlip(RandomFlip):
 
 
 @TRANSFORMS.register_module()
+class IfTimeAllows(BaseTransform):
+    """A step that is skipped until ``FrozenPassHook`` finds time for ``passes`` over the data."""
+
+    def __init__(self, transform: dict, passes: float) -> None:
+        self.step, self.passes, self.is_on = TRANSFORMS.build(transform), passes, False
+
+    def transform(self, results: dict) -> dict:
+        """Apply the step, if it is on."""
+        return self.step(results) if self.is_on else results
+
+
+@TRANSFORMS.register_module()
 class RandomZoom(BaseTransform):
     """Zoom and shift the picture within its frame, so that a batch needs no more padding.
 

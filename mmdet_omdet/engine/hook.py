@@ -11,7 +11,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 
 from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
-from mmdet_omdet.datasets.stock import attach_names, object_counts, parts_of
+from mmdet_omdet.datasets.stock import attach_names, parts_of, sampled_objects
 from mmdet_omdet.engine.averaging import share_labels
 from mmdet_omdet.engine.past import after_training, described, recall
 from mmdet_omdet.errors import UserError
@@ -40,10 +40,11 @@ class OmDetHook(Hook):
     def before_train(self, runner: Any) -> None:
         """Name the training classes, and remember the training images."""
         adopt_training_labels(runner)
+        if (detector := detector_of(runner.model)).reads_names:
+            detector.model.roi_head.expect(*sampled_objects(runner.train_dataloader.dataset))
         share_labels(runner)
         earlier = getattr(runner, 'history', None) or recall(self._start)
         runner.history = after_training(earlier, runner.train_dataloader.dataset)
-        detector_of(runner.model).expect(object_counts(runner.train_dataloader.dataset))
         loop = runner.train_loop
         if isinstance(loop, IterBasedTrainLoop):
             # This loop starts its workers when it is built, before the data set had the names.

@@ -89,14 +89,19 @@ class Cascade(nn.Module):
         )
         block = dict(type='MDNBlock', dim=dim) | (block or {})
         self.blocks = nn.ModuleList(MODELS.build(block) for _ in range(num_blocks))
-        self.dense = None if dense_proposals is None else DenseProposals(dim, **dense_proposals)
+        self.dense: DenseProposals | None = None
+        if dense_proposals is not None:
+            self.dense = MODELS.build(dict(type='DenseProposals', dim=dim) | dense_proposals)
+
+    def pooled_maps(self, maps: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The maps that the blocks pool from, one for each stride."""
+        return maps[: len(self.strides)]
 
     def look(
         self, maps: Sequence[Tensor], sizes: Tensor, proposals: tuple[Tensor, Tensor] | None
     ) -> Scene:
         """Prepare a batch, whose unpadded heights and widths are ``sizes``, for any task."""
-        maps = maps[: len(self.strides)]
-        pyramid = Pyramid(maps, self.strides)
+        pyramid = Pyramid(self.pooled_maps(maps), self.strides)
         if self.dense is not None:
             count = queries_for(self.dense.objects[0], self.dense.num_queries)
             return Scene(pyramid, self.dense.cells(maps, self.strides, sizes), count)
@@ -112,9 +117,21 @@ class Cascade(nn.Module):
         else:
             boxes, queries = (part.index_select(0, tasks.images) for part in scene.start)
             cell_logits = chosen = None
+        boxes, logits = self.run_blocks(scene.pyramid, boxes, queries, tasks, depth)
+        return Stages(boxes, logits, cell_logits, chosen)
+
+    def run_blocks(
+        self,
+        pyramid: Pyramid,
+        boxes: Tensor,
+        queries: Tensor,
+        tasks: EncodedTasks,
+        depth: int | None,
+    ) -> tuple[Tensor, Tensor]:
+        """The boxes and logits of ``Stages``."""
         tokens, all_boxes, all_logits = tasks.tokens, [boxes], []
         for block in self.blocks[:depth]:
-            inputs = (scene.pyramid, boxes, queries, tokens, tasks)
+            inputs = (pyramid, boxes, queries, tokens, tasks)
             if self.with_cp and self.training:
                 boxes, queries, tokens, logits = checkpoint(block, *inputs, use_reentrant=False)
             else:
@@ -122,4 +139,4 @@ class Cascade(nn.Module):
             all_boxes.append(boxes)
             all_logits.append(logits)
             boxes = boxes.detach()
-        return Stages(torch.stack(all_boxes), torch.stack(all_logits), cell_logits, chosen)
+        return torch.stack(all_boxes), torch.stack(all_logits)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
+from mmdet.registry import MODELS
 from torch import Tensor, nn
 from torchvision.ops import nms
 
@@ -26,6 +27,7 @@ class Cells:
     padding: Tensor
 
 
+@MODELS.register_module()
 class DenseProposals(nn.Module):
     """Each cell predicts a box and scores for the task's labels; the best become the queries.
 
@@ -58,6 +60,7 @@ class DenseProposals(nn.Module):
 
     def cells(self, maps: Sequence[Tensor], strides: Sequence[int], sizes: Tensor) -> Cells:
         """The part that no task affects. ``sizes`` is (B, 2): unpadded heights and widths."""
+        maps = maps[: len(strides)]
         features = self.cell_layer(torch.cat([m.flatten(2).transpose(1, 2) for m in maps], 1))
         grid = torch.cat([_grid(m, stride) for m, stride in zip(maps, strides, strict=True)])
         corners, sides = grid[:, :2], grid[:, 2:]
@@ -75,16 +78,20 @@ class DenseProposals(nn.Module):
         best = self._select(boxes, logits.detach().amax(2), count)
         rows = tasks.images[:, None] * logits.shape[1] + best
         features = cells.features.flatten(0, 1).index_select(0, rows.flatten())
-        return _take(boxes, best), self.to_query(features.view(*best.shape, -1)), logits, best
+        return take(boxes, best), self.to_query(features.view(*best.shape, -1)), logits, best
 
     def logits(self, cells: Cells, tasks: EncodedTasks) -> Tensor:
         """(R, n, k) for every cell."""
         logits = self.label_scores(cells.features.index_select(0, tasks.images), tasks)
         return logits.masked_fill(cells.padding[tasks.images, :, None], PADDING_LOGIT)
 
+    def stand_ins(self, cells: Cells, logits: Tensor) -> tuple[Tensor, Tensor] | None:
+        """Cells are matched by where they lie, which teaches sooner than their guesses do."""
+        return cells.priors[None], (PADDING_LOGIT * cells.padding)[..., None].expand_as(logits)
+
     def _select(self, boxes: Tensor, scores: Tensor, count: int) -> Tensor:
         scores, order = scores.topk(min(CANDIDATES_PER_QUERY * count, scores.shape[1]))
-        demoted = scores + self._repeats(_take(boxes, order), count) * (PADDING_LOGIT / 100)
+        demoted = scores + self._repeats(take(boxes, order), count) * (PADDING_LOGIT / 100)
         return order.gather(1, demoted.topk(min(count, order.shape[1])).indices)
 
     def _repeats(self, boxes: Tensor, count: int) -> Tensor:
@@ -106,5 +113,6 @@ def _grid(level: Tensor, stride: int) -> Tensor:
     return torch.stack([x, y, torch.ones_like(x)], 2).flatten(0, 1) * stride
 
 
-def _take(values: Tensor, indices: Tensor) -> Tensor:
+def take(values: Tensor, indices: Tensor) -> Tensor:
+    """(R, m, c): the rows of (R, n, c) values at (R, m) indices."""
     return values.gather(1, indices[..., None].expand(-1, -1, values.shape[2]))

@@ -1,5 +1,6 @@
 """The head as mmdet calls it: the loss and the predictions of a cascade."""
 
+import statistics
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -15,7 +16,6 @@ from mmdet_omdet.models import prediction
 from mmdet_omdet.models.cascade import Cascade, Scene
 from mmdet_omdet.models.crowds import note_too_few, queries_for
 from mmdet_omdet.models.dense_proposals import Cells
-from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.loss import SetLoss
 from mmdet_omdet.models.matching import stage_assigners
 from mmdet_omdet.models.task import Task, Wording
@@ -70,13 +70,9 @@ class OmDetHead(Cascade):
             if isinstance(scene.start, Cells):
                 assert self.dense is not None
                 cells, logits = scene.start, stages.cell_logits[None]
-                # Cells are matched by where they lie, which teaches sooner than their guesses do.
-                by_place = (
-                    cells.priors[None],
-                    (PADDING_LOGIT * cells.padding)[None, ..., None].expand_as(logits),
-                )
+                stand_ins = self.dense.stand_ins(cells, logits)
                 dense = self.set_loss(
-                    cells.boxes[None], logits, samples, self.dense.matches, by_place
+                    cells.boxes[None], logits, samples, self.dense.matches, stand_ins
                 )
                 losses |= {f'dense.{name}': value for name, value in dense.items()}
         return losses
@@ -108,6 +104,12 @@ class OmDetHead(Cascade):
             raise UserError('There is nothing to find: this model needs labels or a caption.')
         phrases = map(sample.get('phrases', {}).get, names, self.text_encoder.phrases_for(names))
         return Wording(tuple(names), tuple(phrases), sample.get('caption'))
+
+    def expect(self, images: Sequence[Sequence[str]], weight: int) -> None:
+        """Prepare for training images with these objects; each stands for ``weight`` images."""
+        if self.dense is not None:
+            counts = [len(image) for image in images]
+            self.dense.objects = statistics.median_low(counts), max(counts)
 
     def _make_room(self, scene: Scene, objects: int) -> None:
         """Give a training batch the queries for its most crowded image."""

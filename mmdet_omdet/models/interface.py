@@ -1,6 +1,5 @@
 """What the commands need of a detector, whichever kind it is."""
 
-import statistics
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -86,9 +85,6 @@ class Detector:
         require_finite(losses['loss'], batch['data_samples'])
         return losses
 
-    def expect(self, object_counts: Sequence[int]) -> None:
-        """Prepare for images like the training ones, which have so many objects each."""
-
     def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
         """The plain ``config`` that built the model, as a checkpoint must hold it."""
         if isinstance(backbone := getattr(self.model, 'backbone', None), ZooBackbone):
@@ -116,10 +112,6 @@ class WordDetector(Detector):
     @torch.no_grad()
     def predict(self, batch: dict) -> SampleList:
         return self.model.test_step(batch)
-
-    def expect(self, object_counts: Sequence[int]) -> None:
-        if dense := self.model.roi_head.dense:
-            dense.objects = statistics.median_low(object_counts), max(object_counts)
 
     def stored_config(self, config: dict[str, Any]) -> dict[str, Any]:
         encoder, head = self.text_encoder, config['roi_head']

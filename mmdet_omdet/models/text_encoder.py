@@ -19,6 +19,7 @@ from mmdet_omdet.ops.host_values import sent
 
 # Training draws tasks of every length, and a CPU builds and keeps bfloat16 kernels for each.
 LENGTH_STEP = 16
+SAME_FEATURE = 0.9999  # as a cosine
 
 
 class _Branch(nn.Module):
@@ -62,6 +63,7 @@ class TextEncoder(nn.Module):
     """
 
     table: Tensor
+    tower_class = TextTower
 
     def __init__(
         self,
@@ -72,7 +74,7 @@ class TextEncoder(nn.Module):
         with_task: bool = True,
     ) -> None:
         super().__init__()
-        self.tower = TextTower(tower) if tower else NoTower(tower_dim)
+        self.tower = self.tower_class(tower) if tower else NoTower(tower_dim)
         self.tower_dim = tower_dim or self.tower.width
         self.task_branch = _Branch(self.tower_dim, dim, num_heads) if with_task else None
         self.label_branch = _Branch(self.tower_dim, dim, num_heads)
@@ -178,13 +180,20 @@ class TextEncoder(nn.Module):
             self.store(new, self.tower.phrases(new, self.table.device))
         features = self.table[[self.rows[phrase] for phrase in phrases]]
         directions = F.normalize(features, dim=1)
-        twins = ((directions @ directions.T).tril(-1) > 0.9999).any(1)
+        twins = ((directions @ directions.T).tril(-1) > SAME_FEATURE).any(1)
         for index in twins.nonzero()[:, 0].tolist():
             self.store([phrases[index]], with_signature(features[index], phrases[index])[None])
 
+    def _stored_words(self) -> dict[str, Any]:
+        return dict(labels=self.labels, phrases=list(self.rows))
+
+    def _restore_words(self, words: dict[str, Any]) -> None:
+        self.labels = words['labels']
+        self.rows = {phrase: row for row, phrase in enumerate(words['phrases'])}
+
     def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
         # As tensors, because mmengine broadcasts every entry of a state dict.
-        words = json.dumps({'labels': self.labels, 'phrases': list(self.rows)}).encode()
+        words = json.dumps(self._stored_words()).encode()
         destination[prefix + 'words'] = torch.frombuffer(bytearray(words), dtype=torch.uint8)
         # A prompt is folded into the features, so a tuned model loads like any other.
         destination[prefix + 'table'] = self._prompted_table().detach()
@@ -192,8 +201,7 @@ class TextEncoder(nn.Module):
     def _load_from_state_dict(self, state_dict: dict, prefix: str, *args: Any) -> None:
         if prefix + 'words' in state_dict:
             words = json.loads(state_dict.pop(prefix + 'words').cpu().numpy().tobytes())
-            self.labels = words['labels']
-            self.rows = {phrase: row for row, phrase in enumerate(words['phrases'])}
+            self._restore_words(words)
             self.table = state_dict.pop(prefix + 'table').to(self.table)
         super()._load_from_state_dict(state_dict, prefix, *args)
 

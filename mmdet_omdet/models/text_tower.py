@@ -15,6 +15,8 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import progress
 from mmdet_omdet.storage.cache import Cache
 from mmdet_omdet.storage.digest import model_revision
+from mmdet_omdet.zoo.building import quietly
+from mmdet_omdet.zoo.hf_weights import without_bars
 
 BATCH = 256
 CACHED_PHRASES = 50_000
@@ -60,12 +62,13 @@ class TextTower:
         """(tokens, width): the words of a caption in their context."""
         windows = self._windows([caption])['input_ids']
         states = [self._run([window], device).last_hidden_state[0] for window in windows]
-        return _standardise(torch.cat(states))
+        return self._features(torch.cat(states))
 
     def _remembered(self, question: object, compute: Callable[[], Tensor]) -> Tensor:
         """Loading the model is what takes long. After that, the disk's cache would only grow."""
         if '_model' in vars(self):
             return compute()
+        question = type(self).__name__, question
         if (stored := _OUTPUTS.read((model_revision(self.name), question))) is not None:
             return torch.from_numpy(stored)
         result = compute()
@@ -74,7 +77,7 @@ class TextTower:
         return result
 
     def _encode(self, phrases: list[str], device: torch.device) -> Tensor:
-        tokenised = self._windows([phrase.replace('_', ' ') for phrase in phrases])
+        tokenised = self._windows(list(map(self._spoken, phrases)))
         windows, owners = tokenised['input_ids'], tokenised['overflow_to_sample_mapping']
         sums = torch.zeros(len(phrases), self._text_config.hidden_size)
         for batch in progress(list(_equally_long(windows)), 'Encoding labels'):
@@ -83,13 +86,19 @@ class TextTower:
             contrastive = self._text_config.model_type.endswith('_text_model')
             pooled = output.pooler_output if contrastive else output.last_hidden_state.mean(1)
             sums.index_add_(0, torch.tensor([owners[index] for index in batch]), pooled.cpu())
-        features = _standardise(sums)
+        features = self._features(sums)
         # An English tower reads all words of another script as the same unknown token.
         unknown = self._tokenizer.unk_token_id
         if unknown != self._tokenizer.eos_token_id:
             for row in {row for row, ids in zip(owners, windows, strict=True) if unknown in ids}:
                 features[row] = with_signature(features[row], phrases[row])
         return features
+
+    def _spoken(self, phrase: str) -> str:
+        return phrase.replace('_', ' ')
+
+    def _features(self, states: Tensor) -> Tensor:
+        return _standardise(states)
 
     def _windows(self, texts: list[str]) -> Any:
         """Token ids. Text longer than the tower's context continues in further windows."""
@@ -116,7 +125,9 @@ class TextTower:
 
     @cached_property
     def _model(self) -> Any:
-        model = self._load('AutoModel')
+        return self._text_part(self._load('AutoModel'))
+
+    def _text_part(self, model: Any) -> Any:
         if model.config.is_encoder_decoder:
             model = model.get_encoder()
         return getattr(model, 'text_model', model).float().eval()
@@ -130,10 +141,13 @@ class TextTower:
                 '("hub-old-torch" beside torch 2.1).'
             ) from error
         try:
-            return getattr(transformers, kind).from_pretrained(self.name, trust_remote_code=False)
-        except (OSError, ValueError) as error:
+            with quietly(), without_bars():
+                return getattr(transformers, kind).from_pretrained(
+                    self.name, trust_remote_code=False
+                )
+        except UserError as error:
             raise UserError(
-                f'Cannot load the text tower {self.name!r}: {str(error).splitlines()[0]}\n'
+                f'Cannot load the text tower {self.name!r}. {error}\n'
                 'Check the connection to the hub. To train with another Hugging Face model or a '
                 'local folder, name it in the config as model.roi_head.text_encoder.tower.'
             ) from error

@@ -4,6 +4,7 @@ import io
 import json
 import os
 import re
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -95,6 +96,20 @@ class Cache:
                 if not folder.exists():
                     note(f'{cache_dir()} is full or read-only, so this work will not be kept.')
                 _write(folder / entry.name, value)
+
+    def trim(self, most_bytes: int) -> int:
+        """Remove the entries unused for longest, down to a limit. Returns that limit, which is
+        lower where the disk has little room."""
+        with suppress(OSError):  # Another process may be at the same work.
+            entries = [(path.stat(), path) for path in self._entry('').parents[1].glob('*/*')]
+            total = sum(status.st_size for status, _ in entries)
+            home = next(folder for folder in self._entry('').parents if folder.exists())
+            most_bytes = min(most_bytes, (total + shutil.disk_usage(home).free) // 4)
+            for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):
+                if total > most_bytes and _ENTRY_NAME.fullmatch(path.name):
+                    path.unlink()
+                    total -= status.st_size
+        return most_bytes
 
     @contextmanager
     def relied_on(self) -> Iterator[None]:

@@ -55,15 +55,26 @@ class Checkpoint:
             return None
         own = meta['omdet']
         require_format(own['format'], FORMAT, path)
+        if not content['state_dict']:
+            raise UserError(f'{path} holds no weights.')
         check_plain_config([own['model'], own['pipeline']])
         classes = tuple(meta['dataset_meta']['classes'])
         weights, images = content['state_dict'], own.get('images')
         return cls(own['model'], own['pipeline'], own['data'], classes, weights, images)
 
+    @classmethod
+    def untrained(cls, config: Config) -> 'Checkpoint':
+        """A config's model, which fetches its own weights when it is built."""
+        pipeline = _pipeline(config.test_dataloader.dataset)
+        return cls(to_plain(config.model), to_plain(pipeline), {}, (), {})
+
     def build(self) -> nn.Module:
-        """The detector with its weights, in evaluation mode, built without the network."""
+        """The detector in evaluation mode. With stored weights, that needs no network."""
         from mmdet.registry import MODELS  # Reading a file needs no mmdet.
 
+        if not self.state_dict:
+            with DefaultScope.overwrite_default_scope('mmdet'):
+                return MODELS.build(ConfigDict(self.model)).eval()
         config = without_downloads(self.model)
         # Distilling detectors would run their teacher's config file. Only their loss needs it.
         config.update({key: value for key, value in _NO_TEACHER.items() if key in config})

@@ -24,7 +24,7 @@ def from_pretrained(
 ) -> Any:
     """A float32 model of the class ``kind``, with every weight whose name starts with ``part``."""
     state = {k: own.float() if own.is_floating_point() else own for k, own in weights.items()}
-    with _without_bars():
+    with without_bars():
         model, report = kind.from_pretrained(
             None, config=config, state_dict=state, output_loading_info=True
         )
@@ -50,7 +50,7 @@ class SavedForm:
     def save(self, state: MutableMapping[str, Tensor], prefix: str) -> None:
         """Convert the wrapper's entries of ``state``, which start with ``prefix``."""
         own = {self.part + name: state.pop(f'{prefix}model.{name}').clone() for name in self.names}
-        with quietly(), _without_bars(), tempfile.TemporaryDirectory() as folder:
+        with quietly(), without_bars(), tempfile.TemporaryDirectory() as folder:
             with skipping_initialisation():
                 whole = self.kind(self.config)
             whole.save_pretrained(folder, state_dict=own)
@@ -92,7 +92,7 @@ def _forms(model: nn.Module) -> list[tuple[str, Any]]:
 
 
 @contextmanager
-def _without_bars() -> Iterator[None]:
+def without_bars() -> Iterator[None]:
     from transformers.utils import logging
 
     had_bars = logging.is_progress_bar_enabled()

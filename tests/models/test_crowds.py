@@ -3,7 +3,6 @@ import torch
 from support.tiny_omdet import LEARNED, batch, losses, predict, sample, tiny_model
 
 from mmdet_omdet.models.crowds import note_too_few
-from mmdet_omdet.models.interface import detector_of
 
 pytestmark = pytest.mark.usefixtures('float32')
 PLAIN = {'roi_head.text_encoder': dict(tower=None, tower_dim=32), 'roi_head.num_blocks': 1}
@@ -38,7 +37,7 @@ def test_an_image_that_fills_its_queries_gets_more_on_either_path():
 
 def test_a_model_trained_on_crowds_starts_with_enough_queries():
     model = model_that_scores(-20)
-    detector_of(model).expect([3, 150, 160])
+    model.roi_head.expect([['a'] * count for count in (3, 150, 160)], 1)
     assert len(predict(model, sample(['a'], shape=SHAPE))[0]) == 320
 
 
