@@ -78,5 +78,5 @@ def _is_pretrained_by_default(kind: object) -> bool:
     from mmdet.registry import MODELS
 
     module = MODELS.module_dict.get(str(kind).removeprefix('mmdet.'))
-    argument = module and inspect.signature(module).parameters.get('pretrained')
-    return bool(argument) and argument.default is True
+    arguments: Mapping = inspect.signature(module).parameters if module else {}
+    return 'pretrained' in arguments and arguments['pretrained'].default is True
