@@ -21,12 +21,18 @@ class Demo:
 
     Attributes:
         data: The data sets to train on. The first is also ranked.
+        images: The folder of the user's images, if they are kept elsewhere.
         label_lists: Two things to ask of ``example``, an image that is not trained on.
         size, minutes: Of the images, and of the training.
     """
 
-    def __init__(self, out: Path, own_data: Path | None = None) -> None:
+    def __init__(self, out: Path, own_data: Path | None = None, images: str | None = None) -> None:
         self.label_lists: list[Sequence[str]]
+        self.images = images
+        if any((out / 'train').glob('*.pth')):
+            raise UserError(f'{out} holds an earlier demo. Give another --out.')
+        if images and own_data is None:
+            raise UserError('--images goes with --data.')
         if own_data is None:
             *self.data, self.example = demo_data.write_demo_data(out / 'data')
             self.label_lists = [demo_data.SHAPE_LABELS, demo_data.COLOUR_LABELS]
@@ -34,7 +40,7 @@ class Demo:
             return
         if out.resolve().is_relative_to(own_data.resolve()):
             raise UserError(f'The results would land inside the data set, in {out}. Give --out.')
-        split = open_data(own_data).read_held_out()
+        split = open_data(own_data, images).read_held_out()
         record = max(split.records, key=lambda record: len(set(record.labels[~record.ignored])))
         present = [split.classes[label] for label in sorted(set(record.labels[~record.ignored]))]
         self.data, self.example = [own_data], Path(record.image)

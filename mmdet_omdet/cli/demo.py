@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     add = parser.add_argument
     add('--data', type=lambda text: Path(text).expanduser(), metavar='PATH', help='your own data')
+    add('--images', metavar='DIR', help='its images, if they are kept elsewhere')
     add('--out', type=Path, metavar='DIR', help='default: a new folder in work_dirs')
     add('--minutes', type=positive(float), metavar='N', help='how long to train')
 
@@ -24,18 +25,28 @@ def run(args: argparse.Namespace) -> None:
     from mmdet_omdet.ranking.output.table import format_ranking
 
     out = args.out or default_work_dir('demo', resume=False)
-    demo = Demo(out, args.data)
+    demo = Demo(out, args.data, args.images)
     minutes = args.minutes or demo.minutes
 
     print(f'1/3 Ranking the hub zoo on {demo.data[0]}', flush=True)
     ranking = rank(
-        demo.data[0], zoo='hub', max_images=RANKED_IMAGES, image_size=demo.size, out=out / 'rank'
+        demo.data[0],
+        images=demo.images,
+        zoo='hub',
+        max_images=RANKED_IMAGES,
+        image_size=demo.size,
+        out=out / 'rank',
     )
     print(format_ranking(ranking))
 
     print(f'\n2/3 Training omdet_nano for {minutes:g} minutes', flush=True)
     trained = train(
-        'omdet_nano', data=demo.data, size=demo.size, minutes=minutes, work_dir=out / 'train'
+        'omdet_nano',
+        data=demo.data,
+        images=[demo.images] if demo.images else (),
+        size=demo.size,
+        minutes=minutes,
+        work_dir=out / 'train',
     )
     print_figures(trained.metrics)
 

@@ -83,7 +83,7 @@ def claimed(folder: Path, resume: bool, overwrite: bool) -> Iterator[None]:
                 stack.enter_context(FileLock(folder / '.lock', timeout=0))
             except Timeout as error:
                 raise UserError(
-                    f'Another run is using {folder}; give another --work-dir.'
+                    f'Another run is using {folder}. Wait for it, or choose another folder.'
                 ) from error
             for unfinished in folder.glob('.partial-*'):
                 unfinished.unlink()

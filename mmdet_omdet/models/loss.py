@@ -28,7 +28,7 @@ def require_finite(values: Tensor, samples: SampleList) -> None:
         images = ', '.join(str(sample.get('img_path')) for sample in samples)
         raise UserError(
             f'The loss is not finite on these images: {images}. Check their boxes, or lower the '
-            'learning rate (--cfg-options optim_wrapper.optimizer.lr=...).'
+            "learning rate, which is the config's optim_wrapper.optimizer.lr."
         )
 
 

@@ -100,7 +100,7 @@ def _verdict(
     if cheapest.gflops < max(model.gflops for model in leaders):
         verdict += f' The cheapest of them to run is {cheapest.name}.'
     if target.images < min(target.available_images, most):
-        verdict += ' A larger --max-images may separate them.'
+        verdict += ' `omdet rank` with a larger --max-images may separate them.'
     return verdict
 
 

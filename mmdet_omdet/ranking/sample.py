@@ -105,8 +105,8 @@ def draw_sample(split: Split, resize: Resize, max_images: int | None = None) -> 
     if not usable:
         raise UserError(
             f'split {split.name!r} has no box to rank on: of its {len(split.records)} images none '
-            'has one that is not crowd, difficult or ignored. Choose another with --split; '
-            '`omdet inspect` lists them'
+            'has one that is not crowd, difficult or ignored. `omdet inspect` lists the '
+            'splits, and `omdet rank --split` takes another'
         )
     records = usable[:max_images]
     kept = ~np.concatenate([record.ignored for record in records])

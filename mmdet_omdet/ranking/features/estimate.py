@@ -70,7 +70,8 @@ class Estimate:
         fewer = next((count for count in SHORT_RUN_IMAGES if count <= self._images / 2), None)
         if fewer:
             shorter = _duration(running * fewer / self._images + loading)
-            message += f' With --max-images {fewer} instead of {self._images:,}: about {shorter}.'
+            option = f'`omdet rank --max-images {fewer}`'
+            message += f' With {option} instead of {self._images:,}: about {shorter}.'
         note(f'{message} An interrupted run resumes.')
 
 

@@ -13,7 +13,7 @@ def test_the_time_is_told_early_and_again_only_if_it_was_far_off(capsys):
     estimate.ran(['a', 'b'], 1, seconds=4)
     (message,) = capsys.readouterr().err.splitlines()
     assert 'about 10.0 h more' in message
-    assert '--max-images 500 instead of 6,000: about 50 min' in message
+    assert '--max-images 500` instead of 6,000: about 50 min' in message
 
     estimate.loaded('later', gflops=800, seconds=0)
     estimate.ran(['a', 'b'], 1, seconds=4)
