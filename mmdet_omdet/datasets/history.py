@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,7 @@ class History:
     ) -> 'History':
         """The history of training on one data set."""
         held, others = prints_of(held_out), prints_of(unused)
-        twins = (
-            Path(held_out[index].image).name for index in np.flatnonzero(np.isin(held, trained))
-        )
+        twins = (Path(record.image).name for record in compress(held_out, np.isin(held, trained)))
         return cls(trained, held, others, frozenset(twins))
 
     @classmethod

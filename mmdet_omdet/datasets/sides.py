@@ -51,9 +51,9 @@ def _for_testing(whole: Split, history: History) -> Split:
     if not (training.any() and _has_objects(whole, held)):
         return whole
     note = (
-        f'Training divided this data set, so only the {_images(whole, ~training):,} images outside '
-        f'its training side are tested. "--split {whole.name}" tests the other '
-        f'{_images(whole, training):,} too.'
+        f'Training divided this data set, so only images outside its training side are tested '
+        f'({_images(whole, ~training):,} of {_images(whole, np.ones_like(held)):,}). '
+        f'"--split {whole.name}" tests all.'
     )
     return _part(whole, 'val', ~training, note)
 

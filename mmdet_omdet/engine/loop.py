@@ -40,6 +40,8 @@ class ScheduleLoop(EpochBasedTrainLoop):
         done: The fraction of the run that is over.
     """
 
+    _max_epochs: int
+
     def __init__(
         self,
         runner: Any,

@@ -70,6 +70,7 @@ class OmDetRunner(Runner):
     model: Any
     optim_wrapper: Any
     history: History
+    _resume: bool
     _train_dataloader: Any
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:

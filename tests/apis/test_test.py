@@ -23,6 +23,8 @@ test_dataloader = val_dataloader
 val_evaluator = test_evaluator = dict(_delete_=True, type='OmDetMetric')
 model = dict(backbone=dict(init_cfg=None), bbox_head=dict(num_classes=2))
 model['test_cfg'] = dict(score_thr=0, nms_pre=50)
+optim_wrapper = dict(optimizer=dict(_delete_=True, type='AdamW', lr=0.02))
+randomness = dict(seed=0)
 """
 
 
@@ -102,12 +104,12 @@ def test_fixed_classes_match_retyped_names_and_say_what_they_lack(kind, tmp_path
         config = layouts.write_file(tmp_path / 'retina.py', RETINA.format(base=base))
         options = ['--cfg-options', *changes]
     data = unsplit(tmp_path / 'cells', classes=('RBC', 'White cell'))
-    train(tmp_path / 'run', data, config=config, steps=12, options=options)
+    train(tmp_path / 'run', data, config=config, steps=20, options=options)
 
     def figures(*classes):
         unsplit(data, classes=classes)
         capsys.readouterr()
-        return list(measure(tmp_path / 'run', [data])['cells']['classes'].values())
+        return list(measure(tmp_path / 'run', [data], split='all')['cells']['classes'].values())
 
     spelled = figures('RBC', 'White cell')
     assert max(spelled) > 0
