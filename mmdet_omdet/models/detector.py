@@ -16,6 +16,7 @@ from torch import Tensor
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.backbone import TimmBackbone
 from mmdet_omdet.models.frozen_prediction import COPIES, find_frozen
+from mmdet_omdet.ops.fast.frozen_copy import notices_changes
 from mmdet_omdet.ops.fast.rewrites import accelerate
 from mmdet_omdet.ops.fast.switch import is_fast
 from mmdet_omdet.ops.precision import computing_in, fast_dtype
@@ -65,7 +66,7 @@ class OmDet(TwoStageDetector):
 
         In evaluation mode and without gradients, a frozen copy does the work.
         """
-        is_plain = self.training or torch.is_grad_enabled() or not is_fast()
+        is_plain = self.training or torch.is_grad_enabled() or not (is_fast() and notices_changes())
         find = self.find if is_plain else partial(find_frozen, self)
         return self._predict(find, batch_inputs, batch_data_samples, rescale)
 

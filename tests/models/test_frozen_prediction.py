@@ -6,6 +6,7 @@ import pytest
 import torch
 from support.tiny_omdet import LEARNED, batch, predict, sample, tiny_model
 
+from mmdet_omdet.models import detector
 from mmdet_omdet.models.frozen_prediction import COPIES
 from mmdet_omdet.ops.fast.graph_replay import CALLS_BEFORE_CAPTURE
 
@@ -111,6 +112,14 @@ def test_changed_weights_are_noticed(change):
     (after,) = predict(model, sample(NAMES))
     assert not torch.allclose(after.scores[:20], before.scores[:20], atol=1e-4, rtol=0)
     assert_close([after], plainly(model, sample(NAMES)))
+
+
+def test_no_copy_is_made_where_torch_would_not_tell_of_changes(monkeypatch):
+    monkeypatch.setattr(detector, 'notices_changes', detector.notices_changes.__wrapped__)
+    model = model_on('cpu')
+    monkeypatch.setattr(torch.Tensor, '_version', 0)
+    assert_close(predict(model, sample(NAMES)), plainly(model, sample(NAMES)))
+    assert model not in COPIES
 
 
 def test_the_copy_is_made_once_and_leaves_the_model_as_it_was():

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
@@ -45,6 +46,19 @@ class FrozenCopy:
         if _versions(model) != self._versions:
             return False
         return torch.cat(self._watched).isclose(self._values, 0, 0, equal_nan=True).all()
+
+
+@cache
+def notices_changes() -> bool:
+    """Whether this torch still counts changes to weights under the private names used here."""
+    try:
+        with torch.inference_mode(False):
+            layer = nn.BatchNorm1d(1)
+            before = _versions(layer)
+            layer.reset_parameters()
+            return all(old != new for old, new in zip(before, _versions(layer), strict=True))
+    except AttributeError:
+        return False
 
 
 def _tensors(model: nn.Module) -> list[Tensor]:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.backends.cpu import get_cpu_capability
 from torch.nn import functional as F
 
 from mmdet_omdet.ops.exact_class import is_one_of
@@ -24,7 +25,8 @@ def pack_linear_layers(network: nn.Module) -> None:
     for module in network.modules():
         if _can_be_packed(module):
             module.forward = partial(_forward, module, 'none')
-    for module in list(network.modules()):
+    # With AVX2, oneDNN's GELU is slower than torch's own.
+    for module in list(network.modules()) if get_cpu_capability() == 'AVX512' else ():
         if _is_timm_mlp_with_gelu(module) and _can_be_packed(module.fc1):
             module.fc1.forward, module.act = partial(_forward, module.fc1, 'gelu'), nn.Identity()
 

@@ -57,7 +57,8 @@ def test_a_layer_gives_the_product_for_rows_of_any_shape_and_layout(
         lambda: FFN(8, 24),
     ],
 )
-def test_a_perceptron_keeps_its_activation(build):
+def test_a_perceptron_keeps_its_activation(build, monkeypatch):
+    monkeypatch.setattr(packed_linear, 'get_cpu_capability', lambda: 'AVX512')
     torch.manual_seed(0)
     network, rows = build(), 3 * torch.randn(2, 50, 8)
     fast = packed(network)
