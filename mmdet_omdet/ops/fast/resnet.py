@@ -83,7 +83,7 @@ def _layer(conv: Any, maps: Tensor, residual: Tensor | None = None) -> Tensor:
 
 
 def _fused(
-    maps: Tensor, weight: Tensor, bias: Tensor, residual: Tensor | None, geometry: tuple
+    maps: Tensor, weight: Tensor, bias: Any, residual: Tensor | None, geometry: tuple
 ) -> Tensor:
     maps = maps.to(weight.dtype)
     if residual is None:

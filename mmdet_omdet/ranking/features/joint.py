@@ -20,7 +20,7 @@ def describe_jointly(
     groups = defaultdict(list)
     for extractor in extractors:
         groups[extractor.normalisation, extractor.device, extractor.dtype].append(extractor)
-    features = {}
+    features: dict[Extractor, list[Tensor]] = {}
     for group in groups.values():
         pixels = group[0].prepare(images, sizes)
         features |= {member: member.describe(pixels, boxes, points) for member in group}
