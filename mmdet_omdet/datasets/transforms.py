@@ -14,7 +14,7 @@ from mmdet_omdet.datasets.task_sampler import PER_BOX_KEYS
 from mmdet_omdet.formats import load_image
 
 TASK_KEYS = ('text', 'phrases', 'caption', 'negatives', 'not_exhaustive', 'data_set', 'record')
-SIDE = re.compile(r'(?<![a-z])(left|right)(most)?(?![a-z])', re.IGNORECASE)
+SIDE = re.compile(r'(?<![a-z])((left|right)(most)?|[lr])(?![a-z])', re.IGNORECASE)
 GREY = (114, 114, 114)
 
 
@@ -45,7 +45,7 @@ class LoadRecord(BaseTransform):
 
 @TRANSFORMS.register_module()
 class TextSafeFlip(RandomFlip):
-    """``RandomFlip``, except where the caption or an object's name says left or right."""
+    """``RandomFlip``, except where the caption or an object's name says left, right, L or R."""
 
     def transform(self, results: dict) -> dict:
         """Flip, unless that would make the words wrong."""

@@ -27,6 +27,7 @@ class FrozenPassHook(Hook):
     def before_train(self, runner: Any) -> None:
         """Start remembering."""
         self._backbone = detector_of(runner.model).model.backbone
+        self._sampler = runner.train_dataloader.batch_sampler.sampler
         self._views = [
             step
             for part in parts_of(runner.train_dataloader.dataset)
@@ -43,7 +44,7 @@ class FrozenPassHook(Hook):
         memo, loop = self._backbone.memo, runner.train_loop
         if memo is None:
             return
-        images = len(runner.train_dataloader.sampler)
+        images = len(self._sampler)
         if minutes := getattr(loop, 'minutes', None):
             self._allow(60 * minutes / (images * memo.seconds_per_image))
         else:
@@ -51,7 +52,7 @@ class FrozenPassHook(Hook):
 
     def before_train_iter(self, runner: Any, *args: Any, **kwargs: Any) -> None:
         """Leave the end of a timed run to the images that cost little."""
-        loop, sampler = runner.train_loop, runner.train_dataloader.sampler
+        loop, sampler = runner.train_loop, self._sampler
         is_late = getattr(loop, 'minutes', None) and loop.done > NEW_IMAGES_UNTIL
         if is_late and self._backbone.memo and isinstance(sampler, MixtureSampler):
             sampler.only_seen = True
@@ -61,7 +62,7 @@ class FrozenPassHook(Hook):
         if self._backbone.memo is not None:
             self._backbone.memo.close()
             self._backbone.memo = None
-        sampler = runner.train_dataloader.sampler
+        sampler = self._sampler
         if getattr(sampler, 'only_seen', False) and is_main_process():
             seen, count = len(sampler.seen) * sampler.world_size, len(sampler.dataset)
             if seen < count:

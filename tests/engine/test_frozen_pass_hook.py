@@ -47,7 +47,7 @@ def tune(work_dir, data, start, *more, steps=6):
 def test_training_teaches_its_labels_and_leaves_other_words_as_they_were(start, tmp_path, passes):
     data, own = layouts.yolo(tmp_path / 'pets', count=8), tmp_path / 'start'
     shutil.copytree(start, own)
-    figures = tune(tmp_path / 'run', data, own, steps=60)['pets']
+    figures = tune(tmp_path / 'run', data, own, steps=40)['pets']
     assert figures['AP50'] > figures['before']['AP50'] + 0.3
 
     image = next(data.rglob('*.jpg'))
@@ -111,4 +111,8 @@ def test_a_prompt_for_the_untrained_model_fits_it(start, tmp_path):
     assert omdet('test', 'omdet_open', *options(start, *tested)) == 0
     figures = json.loads((tmp_path / 'figures.json').read_text())['pets']
     assert figures['AP'] == pytest.approx(tuned['AP'], abs=1e-3)
-    assert tuned['AP'] != tuned['before']['AP']
+    plain, prompted = (
+        load_for_inference('omdet_open', prompt, changes_for(start))[0].text_encoder
+        for prompt in (None, tmp_path / 'run/prompt.pth')
+    )
+    assert (plain.features(['cat']) - prompted.features(['cat'])).abs().max() > 0.01
