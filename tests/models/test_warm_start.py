@@ -35,7 +35,7 @@ def test_the_shallow_variant_gives_each_query_the_box_of_sparse_rcnn():
     stock.roi_head._bbox_forward = lambda *args: expected.append(stock_stage(*args)) or expected[-1]
     stock.predict(inputs, samples)
     model.roi_head.register_forward_hook(lambda _, __, output: stages.append(output))
-    model.roi_head.predict(model.extract_feat(inputs), model._proposals(inputs, samples), samples)
+    model.roi_head.predict(model.extract_feat(inputs), model.proposals(inputs, samples), samples)
 
     assert (stages[0].boxes[-1] - stages[0].boxes[0]).abs().mean() > 5
     torch.testing.assert_close(

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import torch
 from torch import Tensor, nn
 
+from mmdet_omdet.ops.fast.switch import is_fast
 from mmdet_omdet.ops.precision import computing_in
 from mmdet_omdet.ops.pyramid_reader import PyramidReader, at_points
 from mmdet_omdet.ranking.features.levels import assign_levels
@@ -73,7 +74,9 @@ class Extractor(nn.Module):
     @torch.inference_mode()
     def prepare(self, images: Tensor, sizes: Sizes | None) -> Tensor:
         """The network's input."""
-        return self.normalisation(images.to(self.device), sizes).to(self.dtype)
+        pixels = self.normalisation(images.to(self.device), sizes).to(self.dtype)
+        # Compiled mmcv's own deformable layers refuse channels-last maps.
+        return pixels if is_fast() else pixels.contiguous()
 
     @torch.inference_mode()
     def describe(
