@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    """Take the three steps, showing the result of each."""
-    from mmdet_omdet.apis.demo import RANKED_IMAGES, Demo
+    """Take the four steps, showing the result of each."""
+    from mmdet_omdet.apis.demo import RANKED_IMAGES, Demo, draw
     from mmdet_omdet.apis.rank import rank
     from mmdet_omdet.apis.train import train
     from mmdet_omdet.engine.work_dir import default_work_dir
@@ -28,7 +28,11 @@ def run(args: argparse.Namespace) -> None:
     demo = Demo(out, args.data, args.images)
     minutes = args.minutes or demo.minutes
 
-    print(f'1/3 Ranking the hub zoo on {demo.data[0]}', flush=True)
+    print('1/4 Finding things by name with omdet_open, without training', flush=True)
+    draw('omdet_open', *demo.by_name, out / 'by_name.png')
+    print(f'The picture: {out / "by_name.png"}')
+
+    print(f'\n2/4 Ranking the hub zoo on {demo.data[0]}', flush=True)
     ranking = rank(
         demo.data[0],
         images=demo.images,
@@ -39,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     )
     print(format_ranking(ranking))
 
-    print(f'\n2/3 Training omdet_nano for {minutes:g} minutes', flush=True)
+    print(f'\n3/4 Training omdet_nano for {minutes:g} minutes', flush=True)
     trained = train(
         'omdet_nano',
         data=demo.data,
@@ -50,8 +54,8 @@ def run(args: argparse.Namespace) -> None:
     )
     print_figures(trained.metrics)
 
-    print('\n3/3 Detecting under two label lists', flush=True)
-    demo.draw(trained.work_dir, out / 'two_label_lists.png')
+    print('\n4/4 Detecting under two label lists', flush=True)
+    draw(trained.work_dir, demo.example, demo.label_lists, out / 'two_label_lists.png')
     print(f'The picture: {out / "two_label_lists.png"}')
     print(f'The ranking: {out / "rank" / "report.html"}')
-    print(f'Try: omdet detect {trained.work_dir} IMAGE --labels NAME...')
+    print('Try: omdet detect omdet_open IMAGE --labels NAME...')

@@ -20,7 +20,7 @@ COMMANDS = {
     'test': 'measure a trained model on held-out images',
     'detect': 'find the named things in images',
     'export': 'write a trained model as ONNX',
-    'demo': 'rank, train and detect on generated data or your own, in a few minutes',
+    'demo': 'detect by name, rank and train, on generated data or your own, in a few minutes',
 }
 
 

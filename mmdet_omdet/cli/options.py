@@ -22,7 +22,7 @@ def positive(kind: Callable[[str], Number]) -> Callable[[str], Number]:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     """The trained model to use."""
-    parser.add_argument('checkpoint', help='a model.pth, or the work dir that holds it')
+    parser.add_argument('checkpoint', help='a model.pth, its work dir, or omdet_open')
     parser.add_argument('--prompt', metavar='FILE', help='a prompt.pth tuned for this model')
 
 

@@ -26,6 +26,10 @@ class MapMemo:
         self._maps: dict[str, list[Tensor]] = {}
         self._bytes = 0
 
+    def __deepcopy__(self, _: dict) -> 'MapMemo':
+        """A copy of a model shares its memo."""
+        return self
+
     def serve(self, network: Hashable) -> None:
         """Name the network that all further calls are for, or ``None`` to remember nothing."""
         if network != self.network:

@@ -30,3 +30,4 @@ def test_the_demo_ranks_trains_and_draws(names, tmp_path, monkeypatch):
     assert len(json.loads((out / 'rank' / 'ranking.json').read_text())['models']) == 2
     assert list(json.loads((out / 'train' / 'metrics.json').read_text())) == names
     assert load_image(out / 'two_label_lists.png').shape[1] > 900
+    assert load_image(out / 'by_name.png').shape[1] > 800
