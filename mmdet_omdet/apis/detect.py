@@ -1,12 +1,16 @@
 """Detect in many images, and write pictures and detections.json."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+import io
+import traceback
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, redirect_stderr, suppress
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 
 from mmdet_omdet.apis.detection_folder import (
@@ -15,12 +19,14 @@ from mmdet_omdet.apis.detection_folder import (
     held,
     is_picture_folder,
 )
-from mmdet_omdet.apis.inferencer import OmDetInferencer, Request
+from mmdet_omdet.apis.inferencer import OmDetInferencer, Request, Result
 from mmdet_omdet.apis.picture_folder import PictureFolder
 from mmdet_omdet.apis.pictures import draw_blocks, draw_detections
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage.digest import text_digest
+
+BLANK = np.zeros((256, 256, 3), np.uint8)
 
 
 def detect(
@@ -37,7 +43,7 @@ def detect(
 ) -> int:
     """The number of rows in detections.json. A repeat takes up the images that are not finished.
 
-    Unreadable images are an error once the others are written.
+    Images that are unreadable or make the model fail are an error once the others are written.
     """
     if blocks and not inferencer.detector.reads_names:
         raise UserError('Only an OmDet has blocks to draw, and this detector is none.')
@@ -52,7 +58,7 @@ def detect(
     with held(out):
         folder = DetectionFolder(out, settings, paths)
         todo = _begin(folder, len(paths), batch_size)
-        stream = inferencer.stream([requests[index] for index in todo], batch_size)
+        stream = _results(inferencer, [requests[index] for index in todo], batch_size)
         with _keeping_what_is_done(folder, len(paths)):
             with vis, closing(stream):
                 for index, result in zip(todo, stream, strict=True):
@@ -72,6 +78,36 @@ def detect(
         others = f'The results for the other {len(requests) - len(errors)} images are in {out}.'
         raise UserError('\n'.join([*errors, others]))
     return count
+
+
+def _results(
+    inferencer: OmDetInferencer, requests: list[Request], batch_size: int
+) -> Generator[Result, None, None]:
+    """A batch on which the model fails is run image by image, so that it holds up no other."""
+    done = 0
+    while done < len(requests):
+        try:
+            with closing(inferencer.stream(requests[done:], batch_size)) as stream:
+                for result in stream:
+                    done += 1
+                    yield result
+        except Exception as fault:
+            traceback.clear_frames(fault.__traceback__)  # They hold the batch's memory.
+            batch = requests[done : done + batch_size]
+            if not batch or _alone(inferencer, replace(batch[0], source=BLANK)).error:
+                raise  # The fault is no image's.
+            yield from (_alone(inferencer, request) for request in batch)
+            done += len(batch)
+
+
+def _alone(inferencer: OmDetInferencer, request: Request) -> Result:
+    try:
+        with redirect_stderr(io.StringIO()):  # Its batch has had its say.
+            (result,) = inferencer.stream([request], 1)
+    except Exception as fault:
+        error = UserError(f'The model fails on {request.source}: {fault!r}. Shrink or remove it.')
+        return Result(request.source, np.empty(0), DetDataSample(), error)
+    return result
 
 
 def _without_own_pictures(

@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import shutil
 import signal
 import tracemalloc
@@ -108,6 +109,24 @@ def test_a_stopped_run_keeps_its_detections_and_a_repeat_ends_like_a_whole_one(
     assert seen == ['b.jpg', 'c.jpg', 'a.jpg']
     assert results(out) == results(tmp_path / 'whole')
     assert not (out / 'earlier').exists()
+
+
+def test_an_image_on_which_the_model_fails_holds_up_no_other(
+    trained, photos, tmp_path, monkeypatch, capsys
+):
+    predict = WordDetector.predict
+
+    def choking(self, batch):
+        if any(sample.img_path.endswith('b.jpg') for sample in batch['data_samples']):
+            crash()
+        return predict(self, batch)
+
+    monkeypatch.setattr(WordDetector, 'predict', choking)
+    options = '--score-thr', 0, '--batch-size', 2, '--out', tmp_path / 'out'
+    assert omdet('detect', trained / 'run', photos, *options) == 1
+    assert re.search(r'error: .*b.jpg.*out of memory.*\n.*other 4 images', capsys.readouterr().err)
+    done = {Path(row['image']).relative_to(photos) for row in detections(tmp_path / 'out')}
+    assert done == {*map(Path, ['a.jpg', 'a.png', 'c.jpg', 'x/a.jpg'])}
 
 
 def test_a_killed_run_goes_on_from_its_last_whole_batch(inferencer, photos, tmp_path):
