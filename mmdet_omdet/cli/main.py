@@ -4,8 +4,10 @@ import argparse
 import os
 import sys
 import warnings
+import zlib
 from collections.abc import Callable, Sequence
 from importlib import import_module
+from pathlib import Path
 
 from mmdet_omdet.cli.process_settings import take_over_process
 from mmdet_omdet.errors import UserError
@@ -58,9 +60,23 @@ def report_mistakes(job: Callable[[], None]) -> int:
     except (UserError, OSError) as error:
         # torch puts a loader worker's whole traceback in front of the message.
         message = str(error).rpartition(f'{UserError.__module__}.UserError: ')[2].strip()
-        print(f'error: {message}', file=sys.stderr)
+        _print_once(f'error: {message}')
         return 1
     except KeyboardInterrupt:
-        print('interrupted', file=sys.stderr)
+        _print_once('interrupted')
         return 130
     return 0
+
+
+def _print_once(message: str) -> None:
+    """Of torchrun's processes, the first to meet a mistake tells it. That need not be rank 0."""
+    own = Path(os.environ.get('TORCHELASTIC_ERROR_FILE', ''))  # ATTEMPT/LOCAL_RANK/error.json
+    if own.parent.name.isdecimal():
+        mark = own.parent.with_name(f'told-{zlib.crc32(ascii(message).encode())}')
+        try:
+            mark.touch(exist_ok=False)
+        except FileExistsError:
+            return
+        except OSError:
+            pass
+    print(message, file=sys.stderr)

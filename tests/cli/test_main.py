@@ -64,3 +64,12 @@ def test_untidy_files_and_images_give_every_command_the_result_of_clean_ones(
 @pytest.mark.parametrize('page', ['training', 'zoo', 'existing-config'])
 def test_each_page_that_takes_a_config_says_that_it_runs(page):
     assert re.search(r'is Python,? and (ranking )?runs', (ROOT / f'docs/{page}.md').read_text())
+
+
+def test_under_torchrun_each_mistake_is_told_once_whichever_rank_meets_it(
+    tmp_path, monkeypatch, capsys
+):
+    for rank, path in ((1, 'gone'), (0, 'gone'), (2, 'lost')):
+        monkeypatch.setenv('TORCHELASTIC_ERROR_FILE', str(tmp_path / str(rank) / 'error.json'))
+        assert omdet('inspect', tmp_path / path) == 1
+    assert re.findall(r'(\w+) does not exist', capsys.readouterr().err) == ['gone', 'lost']
