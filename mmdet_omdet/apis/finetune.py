@@ -149,7 +149,7 @@ def _run(
     import torch
 
     from mmdet_omdet.apis.train import train
-    from mmdet_omdet.engine.work_dir import PROGRESS_FILE
+    from mmdet_omdet.engine.work_dir import PROGRESS_FILE, CannotResume
     from mmdet_omdet.finetuning.recipe import training_config
     from mmdet_omdet.models.map_memo import MEMO
 
@@ -161,7 +161,14 @@ def _run(
     try:
         config = training_config(entries[trial.model], data, brief)
         config.train_dataloader.num_workers = config.val_dataloader.num_workers = workers
-        train(config, work_dir=trial.work_dir, seed=trial.seed, resume=progress.exists())
+        run = partial(train, config, work_dir=trial.work_dir, seed=trial.seed)
+        try:
+            run(resume=progress.exists(), overwrite=not progress.exists())
+        except CannotResume:
+            note(
+                f'The unfinished run in {trial.work_dir} differs from this one, which starts anew.'
+            )
+            run(overwrite=True)
     except UserError as error:
         return str(error)
     except Exception as error:  # A model's own code may raise anything, and the others must go on.

@@ -8,7 +8,7 @@ import numpy as np
 from mmdet_omdet.datasets.fingerprints import fingerprint, short_hash
 from mmdet_omdet.datasets.history import History
 from mmdet_omdet.datasets.stock import label_prints, parts_of, prints_in
-from mmdet_omdet.errors import UserError
+from mmdet_omdet.engine.work_dir import CannotResume
 
 DIFFERENCES = dict(
     tune='another --tune',
@@ -45,9 +45,9 @@ def continued(job: dict[str, Any], stored: dict | list, dataset: Any, history: H
     return job
 
 
-def refusal(difference: str) -> UserError:
+def refusal(difference: str) -> CannotResume:
     """For a run that is to be resumed, but had this ``difference``."""
-    return UserError(
+    return CannotResume(
         f'The run to be resumed had {difference}. Repeat its command with --resume, or start a '
         'new run from it with --from.'
     )

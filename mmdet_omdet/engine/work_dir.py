@@ -22,6 +22,10 @@ LISTING_BYTES = 1 << 18  # A checkpoint ends in a list of its tensors, with thei
 HOOK_FILE = 'last_checkpoint'  # of mmengine's CheckpointHook
 
 
+class CannotResume(UserError):
+    """The folder's progress is not that of this job. The message names options of training."""
+
+
 def model_file(path: str | Path) -> str:
     """The checkpoint that a path or URL stands for: of a work dir, its model."""
     local = Path(path).expanduser()
@@ -42,13 +46,14 @@ def default_work_dir(name: str, resume: bool) -> Path:
 def protect_earlier_run(folder: Path, resume: bool, overwrite: bool) -> None:
     """Refuse a folder with a model that the user did not ask to continue or replace."""
     progress, mark = folder / PROGRESS_FILE, folder / REPLACED_FILE
-    holds_run = any((folder / name).exists() for name in (MODEL_FILE, PROGRESS_FILE, HOOK_FILE))
+    trained = MODEL_FILE, PROGRESS_FILE, PROMPT_FILE, HOOK_FILE
+    holds_run = any((folder / name).exists() for name in trained)
     if resume and holds_run and not progress.exists():
         raise UserError(
             f'{folder} has no {PROGRESS_FILE} to resume. Start from its model with --from instead.'
         )
     if resume and progress.exists() and mark.exists() and mark.read_text() == _stamp(progress):
-        raise UserError(
+        raise CannotResume(
             f'A run was to replace the one in {folder}, and ended before it saved anything. Start '
             f'it again with --overwrite. To resume the earlier run instead, delete {mark}.'
         )

@@ -1,6 +1,7 @@
 import csv
 import json
 import os
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -12,6 +13,7 @@ from support.tiny_zoo import tiny_model, write_target, write_zoo
 from mmdet_omdet.apis.finetune import finetune
 from mmdet_omdet.apis.rank import rank
 from mmdet_omdet.engine.loop import ScheduleLoop
+from mmdet_omdet.engine.runner import OmDetRunner
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.finetuning.runs import RunFolder
 from mmdet_omdet.models.map_memo import MEMO
@@ -95,6 +97,19 @@ def test_an_interrupted_run_goes_on_from_its_last_save(job, tmp_path, monkeypatc
     assert not (tmp_path / 'truth.csv').exists()
     assert list(finetune(**job, **QUICK, models=[FORMULA], out=tmp_path).maps) == [FORMULA]
     assert steps == [0, 1, 1]
+
+
+def test_a_run_whose_save_does_not_fit_starts_anew(job, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(OmDetRunner, 'save_model', Mock(side_effect=KeyboardInterrupt))
+        finetune(**job, **QUICK, models=[FORMULA], out=tmp_path)
+    (save,) = tmp_path.glob('*/seed_0/last.pth')
+    content = torch.load(save, weights_only=True)
+    content['progress']['job']['labels'] = [0]
+    torch.save(content, save)
+    assert list(finetune(**job, **QUICK, models=[FORMULA], out=tmp_path).maps) == [FORMULA]
+    said = capsys.readouterr().err
+    assert 'starts anew' in said and '--' not in said
 
 
 @pytest.mark.parametrize(
