@@ -53,7 +53,7 @@ from mmdet_omdet.progress import noting_once
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import to_plain
-from mmdet_omdet.zoo.hf_weights import to_saved_names, with_own_names
+from mmdet_omdet.zoo.hf_weights import with_own_names
 
 
 @RUNNERS.register_module()
@@ -170,7 +170,7 @@ class OmDetRunner(Runner):
         try:
             with self._minding_old_torch():
                 return super().train()
-        except (OSError, RuntimeError) as error:
+        except Exception as error:
             if saving.is_disk_full(error) and self.iter and self.rank == 0:
                 raise saving.rescue(self) from error
             raise
@@ -295,7 +295,6 @@ class OmDetRunner(Runner):
         """Replace model.pth, and what belonged to the earlier one: its figures and its prompt."""
         checkpoint = saving.snapshot(self)
         checkpoint.pop('ema_state_dict', None)  # By now these are the weights before averaging.
-        to_saved_names(self.detector.model, checkpoint['state_dict'])
         saving.write(checkpoint, Path(self.work_dir, MODEL_FILE))
         Path(self.work_dir, METRICS_FILE).unlink(missing_ok=True)
         prompt = Path(self.work_dir, PROMPT_FILE)

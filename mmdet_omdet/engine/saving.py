@@ -1,6 +1,7 @@
 """The checkpoints of a run, and what becomes of them when the disk is full."""
 
 import errno
+import os
 import shutil
 import tempfile
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 
 import torch
 from mmengine.runner.checkpoint import weights_to_cpu
+from safetensors import SafetensorError
 
 from mmdet_omdet.engine.work_dir import PROGRESS_FILE
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.atomic import atomic_path
+from mmdet_omdet.zoo.hf_weights import to_saved_names
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # What a CheckpointHook needs after a resume, to go on replacing its own files.
@@ -31,6 +34,7 @@ def snapshot(runner: Any, meta: dict | None = None, **extra: Any) -> dict[str, A
     own = dict(iter=runner.iter, epoch=runner.epoch, dataset_meta=dict(classes=tuple(classes)))
     checkpoint = dict(meta=own | (meta or {}), state_dict=weights, **extra)
     runner.call_hook('before_save_checkpoint', checkpoint=checkpoint)
+    to_saved_names(runner.detector.model, checkpoint['state_dict'])
     return checkpoint
 
 
@@ -57,8 +61,8 @@ def restore_hook_facts(runner: Any, facts: dict[str, Any]) -> None:
 
 
 def is_disk_full(error: BaseException | None) -> bool:
-    """torch.save answers a failed write with a RuntimeError of its own."""
-    while error and getattr(error, 'errno', None) not in NO_ROOM:
+    """torch.save and safetensors answer a failed write with errors of their own."""
+    while error and not any(os.strerror(number) in str(error) for number in NO_ROOM):
         error = error.__cause__ or error.__context__
     return error is not None
 
@@ -92,6 +96,6 @@ def rescue(runner: Any) -> UserError:
 def _saves(save: Any) -> bool:
     try:
         save()
-    except (OSError, RuntimeError):
+    except (OSError, RuntimeError, SafetensorError):
         return False
     return True

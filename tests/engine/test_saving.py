@@ -1,3 +1,5 @@
+import errno
+import os
 import re
 import resource
 import shutil
@@ -6,9 +8,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from support import layouts
+from safetensors import SafetensorError
+from support import layouts, tiny_hf
 from support.runs import omdet, thin_config, train, train_arguments
 
+from mmdet_omdet.engine.saving import is_disk_full
 from mmdet_omdet.models.detector import OmDet
 
 EVERY_STEP = ['--cfg-options', 'train_cfg.save_minutes=0']
@@ -73,6 +77,36 @@ def test_overwriting_loses_nothing_until_it_is_replaced(home, work, at_step, cap
     assert omdet(*job, '--resume') == 0
     assert files(work).keys() - {'.lock'} == {'model.pth', 'last.pth', 'metrics.json'}
     assert steps_in(work / 'model.pth') == 5
+
+
+def test_a_prompt_alone_is_protected_too(home, tmp_path):
+    shutil.copy(home / 'run' / 'prompt.pth', tmp_path)
+    assert omdet(*train_arguments(tmp_path, home / 'pets', config=home / 'thin.py')) == 1
+    assert files(tmp_path) == {'prompt.pth': files(home / 'run')['prompt.pth']}
+
+
+def test_every_checkpoint_has_a_hub_networks_published_names_and_resumes(home, tmp_path):
+    hub = tiny_hf.hf_folder(tmp_path / 'hub', tiny_hf.detr()).hf
+    config = thin_config(
+        tmp_path,
+        f"model['backbone'] = dict(_delete_=True, type='PretrainedPyramid', hf={hub!r}, width=16)",
+        "model['neck'] = None",
+        "custom_hooks = [dict(type='EMAHook')]",
+        'default_hooks = dict(checkpoint=dict(interval=1))',
+    )
+    train(tmp_path / 'run', home / 'pets', config=config, steps=1)
+    last, *others = (
+        torch.load(tmp_path / 'run' / f'{name}.pth', weights_only=True)['state_dict'].keys()
+        for name in ('last', 'model', 'epoch_1')
+    )
+    assert others == [last, last] and any('.saved.' in name for name in last)
+    train(tmp_path / 'run', home / 'pets', config=config, steps=2, options=['--resume'])
+    assert steps_in(tmp_path / 'run' / 'model.pth') == 2
+
+
+def test_a_full_disk_is_known_in_the_words_of_safetensors():
+    assert is_disk_full(SafetensorError(f'I/O error: {os.strerror(errno.ENOSPC)} (os error 28)'))
+    assert not is_disk_full(SafetensorError('no header'))
 
 
 def test_a_full_disk_ends_with_one_message_and_keeps_the_progress(home, tmp_path, at_step, capsys):
