@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 from mmdet_omdet.errors import UserError
@@ -71,7 +72,9 @@ def open_data(path: str | Path, images: str | Path | None = None) -> DataSource:
             'one of these formats: COCO, LVIS or MDETR JSON, Pascal VOC, YOLO, VisDrone, DOTA, '
             'ODVG, Cityscapes, CrowdHuman, DeepLesion, WIDER FACE or Pedestrian, PhraseCut.'
         )
-    return DataSource(_name_of(given), place.root, _choose(place, layouts))
+    layout = _choose(place, layouts)
+    layout.splits = {name: partial(place.read, read) for name, read in layout.splits.items()}
+    return DataSource(_name_of(given), place.root, layout)
 
 
 def _existing(path: str | Path) -> Path:

@@ -20,12 +20,17 @@ ANNOTATION_FOLDER = re.compile(r'annotations?|label(s|txt)?|anns?|wider_face_spl
 
 
 class Place:
-    """A folder, or one file in ``root``, in which the readers look for their formats."""
+    """A folder, or one file in ``root``, in which the readers look for their formats.
+
+    Attributes:
+        distant: Images that were found so far off that they may be another data set's namesakes.
+    """
 
     def __init__(self, root: Path, file: Path | None = None, images: Path | None = None) -> None:
         self.root = root
         self.file = file
         self.images = images
+        self.distant: set[str] = set()
 
     @cached_property
     def _tree(self) -> dict[str, Listing]:
@@ -78,15 +83,28 @@ class Place:
         """Set the path of each image of annotations that lie in the folder ``near``."""
         names = list(dict.fromkeys(entry.name for entry in entries))
         best: list[str | None] = [None] * len(names)
-        for scope in self._scopes:
+        climbed = 0
+        for level, scope in enumerate(self._scopes):
             found = scope().find(names, near, role_of(split or ''), bool(self.split_of(near)))
             if found.count(None) < best.count(None):
-                best = found
+                best, climbed = found, level
             if 2 * best.count(None) <= len(names):
                 break
+        if sum(not _is_part(folder.name) for folder in self.upwards()[:climbed]) > 1:
+            self.distant.update(filter(None, best))
         path_of = dict(zip(names, best, strict=True))
         for entry in entries:
             entry.path = path_of[entry.name] or self._as_written(entry.name, near)
+
+    def read(self, reader: Callable[[], Annotations]) -> Annotations:
+        """What ``reader`` gives, with a word on its ``distant`` images."""
+        annotations = reader()
+        if distant := self.distant.intersection(entry.path for entry in annotations.images):
+            annotations.problems.append(
+                f'The images are taken from {os.path.dirname(min(distant))}, '
+                'far from the annotations. If those are others, give the right ones with --images.'
+            )
+        return annotations
 
     def _as_written(self, name: str, near: str) -> str | None:
         path = os.path.normpath(os.path.join(near, name.replace('\\', '/')))
@@ -100,6 +118,10 @@ class Place:
         scopes = [lambda: ImageIndex(self.root, self._tree.get(IMAGE, {}))]
         scopes += [partial(_beside, folder) for folder in self.upwards()[:LEVELS_UP]]
         return [cache(scope) for scope in scopes]
+
+
+def _is_part(name: str) -> bool:
+    return bool(ANNOTATION_FOLDER.fullmatch(name)) or is_split_name(name)
 
 
 def _index(root: Path, folders: list[Path]) -> ImageIndex:
@@ -122,4 +144,6 @@ def _beside(folder: Path) -> ImageIndex:
         for path in sorted(parent.glob('*'))
         if IMAGE_FOLDER.fullmatch(path.name) or is_split_name(path.name) or path.name == also
     ]
-    return _index(parent, [path for path in neighbours if os.path.isdir(path)])
+    return _index(
+        parent, [path for path in neighbours if os.path.isdir(path) and os.access(path, os.R_OK)]
+    )

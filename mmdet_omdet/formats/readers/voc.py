@@ -219,14 +219,17 @@ def _entry(stem: str, page: Page) -> ImageEntry:
 def _locate_by_filename(
     place: Place, folder: str, entries: list[ImageEntry], pages: list[Page]
 ) -> None:
-    """Where no image is named as the XML file is, try its ``filename``, which is often stale."""
+    """Where no image nearby is named as the XML file is, try its ``filename``, which is often stale."""
     lost = [
         (entry, ImageEntry(page.filename))
         for entry, page in zip(entries, pages, strict=True)
-        if not entry.path and page.filename not in ('', entry.name)
+        if not entry.path or entry.path in place.distant
+        if page.filename not in ('', entry.name)
     ]
     if lost:
         place.locate([named for _, named in lost], folder, place.split_of(folder))
         claims = Counter([entry.path for entry in entries] + [named.path for _, named in lost])
         for entry, named in lost:
-            entry.path = named.path if claims[named.path] == 1 else None
+            is_better = not entry.path or named.path not in place.distant
+            if named.path and claims[named.path] == 1 and is_better:
+                entry.path = named.path

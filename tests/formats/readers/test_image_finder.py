@@ -48,10 +48,11 @@ def test_two_names_never_share_the_one_file_that_is_left(tmp_path):
 
 
 def test_labels_in_a_splits_folder_never_take_the_images_of_another(tmp_path):
-    layouts.write_image(tmp_path / 'train' / 'images' / '1.jpg')
+    root = tmp_path / 'data'
+    layouts.write_image(root / 'train' / 'images' / '1.jpg')
     for split in ('train', 'val'):
-        layouts.write_file(tmp_path / split / 'labels' / '1.txt', layouts.yolo_rows())
-    assert open_data(tmp_path).read_leniently('val').records == []
+        layouts.write_file(root / split / 'labels' / '1.txt', layouts.yolo_rows())
+    assert open_data(root).read_leniently('val').records == []
 
 
 def test_images_found_in_the_folder_of_another_split_are_pointed_out(tmp_path):
@@ -111,3 +112,16 @@ def test_two_equally_likely_sets_of_labels_are_an_error_that_names_both(tmp_path
     with pytest.raises(UserError, match=r'both in .*first and in .*second'):
         open_data(tmp_path).read('all')
     assert len(open_data(tmp_path / 'first', tmp_path / 'photos').read('all').records) == 1
+
+
+@pytest.mark.parametrize(
+    ('annotations', 'is_far'),
+    [('train/annotations/a.json', False), ('coco/a.json', False), ('pets/coco/a.json', True)],
+)
+def test_images_found_far_from_the_annotations_are_pointed_out(annotations, is_far, tmp_path):
+    layouts.write_image(tmp_path / 'img' / '1.jpg')
+    file = layouts.write_file(tmp_path / annotations, layouts.coco_json(['1.jpg']))
+    source = open_data(file)
+    assert (f'from {tmp_path / "img"}' in str(source.read(source.splits[0]).problems)) == is_far
+    named = open_data(file, images=tmp_path / 'img')
+    assert named.read(named.splits[0]).problems == []

@@ -182,3 +182,12 @@ def test_each_tools_shape_gives_the_box_around_it(head, shape, expected, read):
     end = f'<object><name>a</name>{shape}</object></annotation>\n'
     (box,) = read(xml.removesuffix('</annotation>\n') + end).records[0].boxes
     assert box == pytest.approx(expected, abs=0.001)
+
+
+def test_the_filename_of_an_image_nearby_beats_a_namesake_far_away(tmp_path):
+    root = tmp_path / 'sets' / 'pets'
+    for image in (root / 'IMG_7.jpg', tmp_path / 'img' / '1.jpg'):
+        layouts.write_image(image)
+    layouts.write_file(root / '1.xml', layouts.voc_xml('IMG_7.jpg'))
+    split = open_data(root).read('all')
+    assert (split.records[0].image, split.problems) == (str(root / 'IMG_7.jpg'), [])
