@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from mmdet_omdet.datasets.opened import opened
 from mmdet_omdet.datasets.sides import SIDES, read_side
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import DataSource
+from mmdet_omdet.formats.discovery.dont_care import is_dont_care
 from mmdet_omdet.formats.records import ANY_CLASS, Record, Split
 
 
@@ -28,7 +29,8 @@ def read_source(source: DataUse, data: DataSource | None = None) -> Split:
 def selected(split: Split, source: DataUse) -> Split:
     """``split``, with only the classes and images that the source selects."""
     if named := list(dict.fromkeys(chain(source.classes or (), *source.groups.values()))):
-        if unknown := sorted(set(named) - set(split.classes)):
+        # A detector may have an output for DontCare, which keeps its place and gets no box.
+        if unknown := sorted(filterfalse(is_dont_care, set(named) - set(split.classes))):
             raise UserError(f'{source.path} has no class {unknown}. Check "classes" and "groups".')
         split = _with_classes(split, named)
     if source.frequencies is not None:

@@ -14,11 +14,15 @@ _NAME = re.compile(
 )
 
 
+def is_dont_care(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
 def without_dont_care(annotations: Annotations) -> Annotations:
     """The phrases of grounding data are words of a caption, and stay."""
-    if annotations.mentions is not None or not any(map(_NAME.fullmatch, annotations.classes)):
+    if annotations.mentions is not None or not any(map(is_dont_care, annotations.classes)):
         return annotations
-    is_class = np.array([not _NAME.fullmatch(name) for name in annotations.classes])
+    is_class = np.array([not is_dont_care(name) for name in annotations.classes])
     # The extra last entry is where the label ANY_CLASS, as an index, points.
     renumber = np.append(np.where(is_class, is_class.cumsum() - 1, ANY_CLASS), ANY_CLASS)
     regions = np.isin(annotations.labels, np.flatnonzero(~is_class))
