@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.discovery.near_duplicates import groupings, images_of
-from mmdet_omdet.formats.discovery.scene_names import series_of
+from mmdet_omdet.formats.discovery.scene_names import scenes_of, series_of
 from mmdet_omdet.formats.readers.image_finder import key_of
 from mmdet_omdet.formats.records import Record, Split
 
@@ -109,13 +109,25 @@ def _held_out(split: Split, by_name: set[str]) -> tuple[set[str], str]:
     remark = f' Near-duplicates are kept together ({sum(sizes):,} images; groups: {len(sizes):,}).'
     while not _is_usable(taken, groups) and (finer := next(levels, None)):
         groups = list(map(group_of, finer))
-        taken = _last_runs(groups)
-        remark = (
-            ' The images are too alike to keep all near-duplicates together, as those of one clip '
-            'or a fixed camera are, so the last by name are held out. Expect lower figures on '
-            'new scenes.'
-        )
-    return {image for group in taken for image in group.images}, remark
+        taken = _last_runs(groups, Counter())
+        common = _common_classes(groups)
+        if any(2 * count > common[label] for label, count in _common_classes(taken).items()):
+            taken = _last_runs(groups, common)  # The files are numbered class by class.
+        remark = ''
+    held_out = {image for group in taken for image in group.images}
+    return held_out, remark or _remark_on_parting(records, held_out)
+
+
+def _remark_on_parting(records: Sequence[Record], held_out: set[str]) -> str:
+    """Images that look alike are on both sides. Scenes that names tell of may still be whole."""
+    scenes = scenes_of(records)
+    sides = {(scene, one.image in held_out) for scene, one in zip(scenes, records, strict=True)}
+    if all(scenes) and len(sides) == len({*scenes}):
+        return f' The names tell of {len(sides):,} scenes. They look alike, but none is parted.'
+    return (
+        ' The images are too alike to keep all near-duplicates together, as those of one clip or a '
+        'fixed camera are, so the last by name are held out. Expect lower figures on new scenes.'
+    )
 
 
 def _drawn(groups: list[_Group]) -> list[_Group]:
@@ -143,13 +155,19 @@ def _drawn(groups: list[_Group]) -> list[_Group]:
     return taken
 
 
-def _last_runs(groups: list[_Group]) -> list[_Group]:
-    """The last fifth of each series of numbered files. The short ones count as one."""
+def _last_runs(groups: list[_Group], common: Counter[int]) -> list[_Group]:
+    """The last fifth of each series of numbered files. The short ones count as one.
+
+    Args:
+        common: With these counts, a series is parted by each group's rarest of their classes.
+    """
     names = [series_of(group.images[0]) for group in groups]
     lengths = Counter(name for name, group in zip(names, groups, strict=True) if group.size)
-    series: dict[str, list[_Group]] = {}
+    series: dict[tuple, list[_Group]] = {}
     for name, group in zip(names, groups, strict=True):
-        series.setdefault(name if lengths[name] * HELD_OUT_SHARE >= 1 else '', []).append(group)
+        rarest = min(((common[c], c) for c in group.classes if c in common), default=None)
+        key = name if lengths[name] * HELD_OUT_SHARE >= 1 else '', rarest
+        series.setdefault(key, []).append(group)
     taken = []
     for members in series.values():
         wanted, count = HELD_OUT_SHARE * sum(group.size for group in members), 0

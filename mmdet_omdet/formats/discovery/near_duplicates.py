@@ -11,13 +11,15 @@ from mmdet_omdet.formats.discovery.scene_names import (
     scenes_of,
     series_of,
 )
-from mmdet_omdet.formats.images.likeness import alike_pairs
+from mmdet_omdet.formats.images.likeness import Pair, alike_pairs
 from mmdet_omdet.formats.images.signature import signatures
 from mmdet_omdet.formats.records import Record, Split
+from mmdet_omdet.storage.cache import IMAGE_LIBRARIES, Cache
 
 Link = tuple[int, int]
 # A longer series of numbered files is a camera's roll rather than a clip.
 _LONGEST_CLIP = 1 / 3
+_PAIRS = Cache('alike_pairs', ('formats',), IMAGE_LIBRARIES, settings=())
 
 
 def images_of(split: Split) -> list[Record]:
@@ -34,7 +36,7 @@ def groupings(records: Sequence[Record], keys: Sequence[Hashable]) -> Iterator[l
         keys: Images with the same key are always together.
     """
     images = [record.image for record in records]
-    pairs = alike_pairs(signatures(images))
+    pairs = _pairs(signatures(images))
     alike = [(pair.first, pair.second) for pair in pairs]
     copies = [(pair.first, pair.second) for pair in pairs if pair.is_copy]
     always, named, clips = _links(keys), _links(scenes_of(records)), _clips(images, set(alike))
@@ -56,11 +58,15 @@ def near_duplicates(first: Split, second: Split, by_content: bool = True) -> dic
     if by_content:
         order = np.argsort([counting_order(plain_name(image)) for image in images], kind='stable')
         looks = np.concatenate([signatures(images[: len(ours)]), signatures(images[len(ours) :])])
-        pairs = alike_pairs(looks[order], sides=order >= len(ours))
+        pairs = _pairs(looks[order], sides=order >= len(ours))
         for pair in sorted(pairs, key=lambda pair: pair.is_copy):
             one, other = sorted(order[[pair.first, pair.second]])
             found[images[other]] = images[one]
     return {record.image: found[record.image] for record in theirs if record.image in found}
+
+
+def _pairs(looks: np.ndarray, sides: np.ndarray | None = None) -> list[Pair]:
+    return [Pair(*pair) for pair in _PAIRS.get((looks, sides), lambda: alike_pairs(looks, sides))]
 
 
 def _links(keys: Iterable[Hashable]) -> list[Link]:

@@ -7,6 +7,8 @@ import pytest
 from support import scenes
 from support.scenes import frames, scene
 
+from mmdet_omdet.formats import open_data
+from mmdet_omdet.formats.discovery import near_duplicates
 from mmdet_omdet.formats.discovery.division import held_out_by_name
 
 
@@ -90,7 +92,9 @@ def test_no_scene_of_a_few_sliced_ones_is_on_both_sides(count, share, look_alike
         }
         for s in range(count)
     ]
-    assert_kept_together(scenes.write(tmp_path, merged(groups)), groups, share, share)
+    source = scenes.write(tmp_path, merged(groups))
+    assert_kept_together(source, groups, share, share)
+    assert 'last by name' not in source.read_training().problems[-1]
 
 
 def test_of_a_fixed_camera_the_last_run_is_held_out_with_a_word(tmp_path):
@@ -100,6 +104,20 @@ def test_of_a_fixed_camera_the_last_run_is_held_out_with_a_word(tmp_path):
     source = scenes.write(tmp_path, images)
     assert held_out(source) == {f'{i}.jpg' for i in range(24, 30)}
     assert 'too alike' in source.read_held_out().problems[-1]
+
+
+def test_a_fixed_camera_whose_files_are_numbered_class_by_class_trains_on_every_class(tmp_path):
+    images = {f'{i}.jpg': scene(0) for i in range(30)}
+    for i, pixels in enumerate(images.values()):
+        pixels[50:70, 3 * i : 3 * i + 20] = 255
+    source = scenes.write(tmp_path, images, class_of=lambda name: int(int(name[:-4]) >= 25))
+    assert held_out(source) == {f'{i}.jpg' for i in (*range(20, 25), 29)}
+
+
+def test_a_second_division_compares_no_images(tmp_path, monkeypatch):
+    first = held_out(scenes.write(tmp_path, merged(anonymous(frames(s, 2) for s in range(5)))))
+    monkeypatch.delattr(near_duplicates, 'alike_pairs')
+    assert held_out(open_data(tmp_path)) == first
 
 
 def test_a_class_that_one_clip_alone_shows_is_still_trained_on(tmp_path):
