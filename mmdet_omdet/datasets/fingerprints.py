@@ -8,6 +8,7 @@ from itertools import chain
 import numpy as np
 
 from mmdet_omdet.formats.threads import in_threads
+from mmdet_omdet.storage.file_memo import remembered
 
 # In these, any change of the picture shows in the length or in all that follows it.
 COMPRESSED = (b'\xff\xd8', b'\x89PNG')
@@ -34,12 +35,14 @@ def fingerprint(path: str) -> int:
 
 
 def fingerprints(paths: Sequence[str]) -> np.ndarray:
-    """(n,) int64. A path that occurs several times is read once."""
-    distinct = list(dict.fromkeys(paths))
-    lots = [distinct[i : i + FILES_AT_ONCE] for i in range(0, len(distinct), FILES_AT_ONCE)]
+    """(n,) int64. A job asks several times, and a file is read only once until it changes."""
+    return np.array(remembered('fingerprints', paths, _read), np.int64)
+
+
+def _read(paths: list[str]) -> list[int]:
+    lots = [paths[i : i + FILES_AT_ONCE] for i in range(0, len(paths), FILES_AT_ONCE)]
     found = in_threads(lambda lot: list(map(fingerprint, lot)), lots, 'Recognising images')
-    by_path = dict(zip(distinct, chain.from_iterable(found), strict=True))
-    return np.array([by_path[path] for path in paths], np.int64)
+    return list(chain.from_iterable(found))
 
 
 def short_hash(*parts: bytes) -> int:
