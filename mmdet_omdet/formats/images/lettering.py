@@ -120,9 +120,8 @@ def _file(name: str) -> str | io.BytesIO:
         file = 'matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf'
         return str(distribution('matplotlib').locate_file(file))
     if name == _NOTO_CJK:
-        from noto_cjk_sans_jp_regular import FONT_PATH
-
-        return str(FONT_PATH)
+        file = 'noto_cjk_sans_jp_regular/NotoSansCJKjp-Regular.otf'
+        return str(distribution('noto-cjk-sans-jp-regular').locate_file(file))
     if name == _FIRA_GO:
         from pymupdf_fonts import myfont
 
