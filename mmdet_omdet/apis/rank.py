@@ -21,6 +21,7 @@ from mmdet_omdet.ranking.sample import draw_sample
 from mmdet_omdet.ranking.summary import summarise
 from mmdet_omdet.ranking.truth import read_truth
 from mmdet_omdet.ranking.zoo_scores import score_zoo
+from mmdet_omdet.storage.writable import require_writable
 from mmdet_omdet.zoo.entries import ZooEntry, read_zoo, select
 
 
@@ -64,7 +65,7 @@ def rank(
     for problem in data.problems if processes.is_first else ():
         note(printable(problem))
     sample = draw_sample(data, resize, max_images)
-    # If this cannot be done, say so before the long part.
+    require_writable(folder)
     folder.mkdir(parents=True, exist_ok=True)
 
     found = score_zoo(entries, sample, processes, device, knas)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from mmdet_omdet.printable import printable
 from mmdet_omdet.progress import note
+from mmdet_omdet.storage.writable import require_writable
 from mmdet_omdet.table import aligned
 
 if TYPE_CHECKING:
@@ -41,6 +42,8 @@ def run(args: argparse.Namespace) -> None:
     from mmdet_omdet.apis.inspect import inspect
     from mmdet_omdet.formats import open_data
 
+    if args.out:
+        require_writable(args.out.expanduser())
     source = open_data(args.path, args.images)
     result = inspect(source, args.decode)
     problems = [printable(problem) for problem in result.problems]

@@ -1,6 +1,7 @@
 """One mmdet data set for every format that the readers know."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -73,9 +74,11 @@ class OmDetDataset(BaseDataset):
         problems, self._held_out = list(split.problems), {}
         if shared := len(split.records) - len(records):
             problems.append(f'Not trained on, as another data set holds them out: {shared} images.')
-        if slivers := [record.image for record in records if _is_sliver(record)]:
+        if slivers := [Path(record.image).name for record in records if _is_sliver(record)]:
             problems.append(listed(TOO_NARROW, slivers))
             records = [record for record in records if not _is_sliver(record)]
+            if not records:
+                raise UserError(f'No image of {self.name} is left in {split.name}. {problems[-1]}')
         grounding = any(record.caption is not None for record in records)
         if grounding and self.test_mode:
             records = [record for record in records if not record.ignored.all()]

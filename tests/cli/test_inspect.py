@@ -173,6 +173,12 @@ def test_a_mistake_ends_in_one_line(tmp_path, capsys):
     assert len(capsys.readouterr().err.splitlines()) == 1
 
 
+def test_an_out_that_cannot_be_written_is_refused_before_the_data_is_read(tmp_path, capsys):
+    file = layouts.write_file(tmp_path / 'file', '')
+    assert main(['inspect', str(tmp_path / 'typo'), '--out', str(file)]) == 1
+    assert 'Cannot write in' in capsys.readouterr().err
+
+
 def test_inspect_does_not_import_torch(tmp_path):
     script = (
         'import sys; from mmdet_omdet.cli.main import main; '

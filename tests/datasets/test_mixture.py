@@ -116,3 +116,11 @@ def test_images_that_visual_genome_traces_to_coco_can_be_left_out(tmp_path):
         images(mixture(tmp_path, without_coco=str(table)))
     )
     assert left_out == {str(tmp_path / 'images' / '100.jpg')}
+
+
+def test_a_split_of_nothing_but_slivers_is_refused_for_that_cause(tmp_path):
+    root = layouts.yolo(tmp_path / 'strips')
+    for image in root.glob('train/images/*'):
+        layouts.write_image(image, layouts.picture().resize((1500, 10)))
+    with pytest.raises(UserError, match='No image of strips is left in train. Images too narrow'):
+        mixture(root)
