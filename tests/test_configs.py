@@ -79,7 +79,10 @@ def model_key(name):
     return json.dumps(to_plain(shipped(name).model))
 
 
-TRAINING = sorted((n for n in shipped_configs() if shipped(n).train_dataloader), key=model_key)
+TRAINING = sorted(
+    (n for n in shipped_configs() if shipped(n).train_dataloader and n != 'pretrained'),
+    key=model_key,
+)
 
 
 @pytest.mark.parametrize('name', TRAINING)

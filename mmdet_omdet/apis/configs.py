@@ -14,6 +14,7 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.finetuning.fitting import use_mixtures
 from mmdet_omdet.progress import note
 from mmdet_omdet.shipped import SHIPPED
+from mmdet_omdet.zoo.mmdet_files import named_config
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
 
@@ -25,8 +26,8 @@ def shipped_configs() -> dict[str, Path]:
 
 
 def load_config(name: str | Path) -> Config:
-    """Run a config file, given by its path or as the name of a shipped one."""
-    path = Path(name).expanduser()
+    """Run a config file, given by its path, the name of a shipped one, or ``mmdet::...``."""
+    path = named_config(str(name)) if '::' in str(name) else Path(name).expanduser()
     if not path.is_file():
         path = _shipped_config(str(name))
     if path.suffix not in ('.py', '.yaml', '.yml', '.json'):

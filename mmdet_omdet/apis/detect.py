@@ -36,7 +36,7 @@ def detect(
     *,
     labels: Sequence[str] | None = None,
     caption: str | None = None,
-    score_thr: float = 0.3,
+    score_thr: float | None = None,
     batch_size: int | None = None,
     pictures: bool = True,
     blocks: bool = False,
@@ -48,6 +48,7 @@ def detect(
     if blocks and not inferencer.detector.reads_names:
         raise UserError('Only an OmDet has blocks to draw, and this detector is none.')
     out, batch_size = out.expanduser(), batch_size or inferencer.batch_size
+    score_thr = inferencer.score_threshold if score_thr is None else score_thr
     requests = _without_own_pictures(inferencer.requests(images, labels, caption), images, out)
     paths = [cast(Path, request.source) for request in requests]
     painters: dict[str, Callable[[np.ndarray, InstanceData], np.ndarray]] = {}

@@ -47,6 +47,7 @@ def finetune(
     ranking: str | Path | None = None,
     top: int = 3,
     tune: str = 'full',
+    heads: str | None = None,
     steps: int = 300,
     batch_size: int = 4,
     image_size: str | int = 320,
@@ -64,6 +65,8 @@ def finetune(
             raise UserError(f'--{option} is {value}; give 1 or more')
     if tune not in ('full', 'head'):
         raise UserError(f'--tune is {tune!r}; give full or head')
+    if heads not in (None, 'kept', 'new'):
+        raise UserError(f'--heads is {heads!r}; give kept or new')
     entries = _chosen(read_zoo(zoo), models, ranking, top)
     path = find_target(target, data_root)
     source = open_data(path, images)
@@ -73,7 +76,7 @@ def finetune(
     if out is None:
         source.keep_clear_of(place, split, '--out')
     data = TrainingData.of(path, images, split, draw_sample(split, Resize.parse(image_size), None))
-    brief = BriefRun(tune, steps, batch_size)
+    brief = BriefRun(tune, steps, batch_size, heads or RunFolder.heads_in(place) or 'kept')
     recipe = asdict(brief) | asdict(data) | dict(schedule=brief.schedule)
     folder = RunFolder(place, recipe, [split, source.read_held_out(prefer='val')])
 

@@ -59,17 +59,19 @@ class Result:
 class OmDetInferencer:
     """Detects in files, folders and BGR arrays; called like mmdet's ``DetInferencer``.
 
-    It also runs a detector with fixed classes that ``omdet train`` wrote; labels then choose
-    among those classes.
+    It also runs detectors of mmdet and of the Hugging Face hub. Where one has fixed classes,
+    labels choose among those.
 
     Args:
-        checkpoint: A model.pth, or its work dir.
+        checkpoint: A model.pth or its work dir, a hub name or folder, or a checkpoint of mmdet's.
         prompt: A prompt.pth that was tuned for this model.
         size: The longest side in pixels, if not that of the model's test pipeline.
         shortlist: False runs a task for every 80 labels, instead of one of the likeliest 80.
+        config: The config of a checkpoint of mmdet's.
 
     Attributes:
         labels: The model's own labels.
+        score_threshold: The default that suits the model.
         batch_size: The default for this device.
     """
 
@@ -81,8 +83,10 @@ class OmDetInferencer:
         size: int | None = None,
         show_progress: bool = True,
         shortlist: bool = True,
+        config: str | Path | None = None,
     ) -> None:
-        self.detector, stored = load_for_inference(checkpoint, prompt)
+        self.detector, stored = load_for_inference(checkpoint, prompt, config=config)
+        self.score_threshold = self.detector.score_threshold
         self.device = torch.device(device or ('cuda' if torch.cuda.is_available() else 'cpu'))
         self.model: Any = self.detector.model.to(self.device)
         self.show_progress = show_progress
@@ -105,7 +109,7 @@ class OmDetInferencer:
         caption: str | Sequence[str] | None = None,
         *,
         batch_size: int | None = None,
-        pred_score_thr: float = 0.3,
+        pred_score_thr: float | None = None,
         return_vis: bool = False,
         return_datasamples: bool = False,
         out_dir: str | Path = '',
@@ -120,6 +124,7 @@ class OmDetInferencer:
         """
         requests = self.requests(inputs, labels, caption)
         folder = PictureFolder(out_dir, [r.source for r in requests]) if out_dir else None
+        threshold = self.score_threshold if pred_score_thr is None else pred_score_thr
         output: dict[str, list] = dict(predictions=[], visualization=[])
         with folder or nullcontext():
             for index, result in enumerate(self.stream(requests, batch_size)):
@@ -129,7 +134,7 @@ class OmDetInferencer:
                 plain = {key: found.get(key).tolist() for key in ('labels', 'scores', 'bboxes')}
                 plain['label_names'] = found.label_names
                 output['predictions'].append(result.sample if return_datasamples else plain)
-                draw = partial(draw_detections, result.pixels, found, pred_score_thr)
+                draw = partial(draw_detections, result.pixels, found, threshold)
                 if return_vis:
                     output['visualization'].append(draw()[..., ::-1])
                 if folder:
@@ -147,7 +152,8 @@ class OmDetInferencer:
     def fingerprint(self, request: Request) -> str:
         """Differs whenever the detections for a request could, apart from its image."""
         tensors = list(self.model.state_dict().values())
-        if self.detector.takes_new_words:  # The text tower is not among the weights.
+        # An OmDet's text tower is not among its weights.
+        if self.detector.reads_names and self.detector.takes_new_words:
             tensors.append(torch.from_numpy(self.label_features(request.labels)))
         sums = [zlib.crc32(each.cpu().reshape(-1).view(torch.uint8).numpy()) for each in tensors]
         precision = fast_dtype(self.device)
@@ -202,7 +208,7 @@ class OmDetInferencer:
 
     def _checked(self, labels: Sequence[str] | None, caption: str | None) -> tuple[str, ...]:
         if caption is not None and not (self.detector.takes_new_words and caption.strip()):
-            raise UserError('A caption needs some text, and an OmDet model.')
+            raise UserError('A caption needs some text, and a model that reads words.')
         if labels is None:
             labels = self.labels if caption is None else caption_phrases(caption)
         names = (labels,) if isinstance(labels, str) else tuple(labels)

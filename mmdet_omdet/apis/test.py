@@ -37,6 +37,7 @@ from mmdet_omdet.formats.annotations import listed
 from mmdet_omdet.models.interface import Detector
 from mmdet_omdet.progress import note, noting_once
 from mmdet_omdet.storage.loading import load_checkpoint
+from mmdet_omdet.zoo.mmdet_detectors import ForeignCheckpoint
 
 
 @noting_once()
@@ -63,8 +64,10 @@ def test(
         out = Path(out).expanduser()
         require_report_file(out)
     with misspelt_keys():
-        detector, stored = load_for_inference(checkpoint, prompt, cfg_options)
-    cfg = _config_for(detector.pipeline) if config is None else load_config(config)
+        detector, stored = load_for_inference(checkpoint, prompt, cfg_options, config)
+    # With data of the user's, the config of an mmdet checkpoint describes only the model.
+    has_sets = config is not None and not (data and isinstance(stored, ForeignCheckpoint))
+    cfg = load_config(config) if config and has_sets else _config_for(detector.pipeline)
     cfg.merge_from_dict(dict(cfg_options or {}))
     join_processes(cfg, launcher)
     options = dict(data=data, size=size, split=split, data_root=data_root, phrases=phrases)
@@ -76,7 +79,7 @@ def test(
         dataset.pipeline = pipeline
         changes = dict(split=split, data_root=data_root, phrases=phrases)
         dataset.update({key: value for key, value in changes.items() if value})
-    if not detector.reads_names and cfg.test_evaluator.get('type') == 'OmDetMetric':
+    if not detector.answers_by_name and cfg.test_evaluator.get('type') == 'OmDetMetric':
         cfg.test_evaluator.classes = detector.labels
 
     keys = ('test_dataloader', 'test_evaluator', 'test_cfg', 'launcher')

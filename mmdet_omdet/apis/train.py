@@ -38,11 +38,17 @@ from mmdet_omdet.engine.work_dir import (
 )
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import with_mean
-from mmdet_omdet.finetuning.fitting import follow_data, use_mixtures
+from mmdet_omdet.finetuning.fitting import follow_data, has_fixed_classes, use_mixtures
+from mmdet_omdet.finetuning.hub import start_from_hub
+from mmdet_omdet.finetuning.recipe import config_for_any_data
 from mmdet_omdet.progress import note, noting_once
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.zoo.checkpoint import Checkpoint
+from mmdet_omdet.zoo.entries import ZooEntry
+from mmdet_omdet.zoo.hf_detectors import TYPES, published
+from mmdet_omdet.zoo.hub_names import hub_source
+from mmdet_omdet.zoo.mmdet_files import checkpoint_file
 
 PROMPT_LEARNING_RATE = 0.05
 
@@ -88,6 +94,7 @@ def train(config: str | Path | Config, **options: Any) -> Run:
     """Train a config, or one given by path or shipped name, with the fields of ``TrainOptions``."""
     given = TrainOptions(**options)
     cfg = copy.deepcopy(config) if isinstance(config, Config) else load_config(config)
+    cfg = _for_other_data(cfg, given)
     join_processes(cfg, given.launcher)
     configure(cfg, given)
     sources = [sources_in(dataset) for dataset in mixtures(cfg)]  # missing data stops us here
@@ -120,21 +127,32 @@ def train(config: str | Path | Config, **options: Any) -> Run:
 def configure(cfg: Config, given: TrainOptions) -> None:
     """Apply the options to the config. ``cfg_options`` have the last word."""
     _set_length(cfg, given)
-    start = given.start or given.cfg_options.get('load_from') or cfg.get('load_from')
+    start = _start(cfg, given)
     base = None
-    if start:
+    if start and (name := hub_source(start)):
+        base = published(name)
+    elif start:
         cfg.load_from = model_file(start)
         base = _described(fetch(cfg.load_from))
     if base and base.model['type'] == cfg.model.type == 'OmDet':
         cfg.model = base.model
         keep_size(cfg, base.pipeline)
+    elif base and base.model['type'] in TYPES:
+        require_mixture(cfg, 'train', **{'from': start})
+        start_from_hub(cfg, base.model)
+        if base.state_dict:
+            keep_size(cfg, base.pipeline)
+    elif start and cfg.model.type in TYPES:
+        raise UserError(f'{start} holds no detector from the hub. Give the config of its own kind.')
     cfg.tune = given.tune or cfg.get('tune', 'full')
     if cfg.tune == 'prompt':
         cfg.optim_wrapper.optimizer.update(lr=PROMPT_LEARNING_RATE, weight_decay=0.0)
     is_trained = start or cfg.get('detects_untrained')
     if not is_trained and (cfg.tune == 'prompt' or cfg.get('needs_start')):
-        raise UserError('This run tunes a trained model. Name it with --from MODEL.pth.')
+        raise UserError('This run tunes a trained model. Name it with --from MODEL.')
     _set_data(cfg, given, base)
+    if start and (given.start or given.data) and any(mixtures(cfg)):
+        cfg.setdefault('start_classes', ())
     if given.batch_size:
         cfg.total_batch_size = None
         cfg.train_dataloader.batch_size = max(given.batch_size // get_world_size(), 1)
@@ -142,7 +160,24 @@ def configure(cfg: Config, given: TrainOptions) -> None:
         cfg.merge_from_dict({'randomness.seed': given.seed})
     cfg.resume = given.resume or cfg.get('resume', False)
     cfg.merge_from_dict(dict(given.cfg_options))
+    if start and hub_source(start):
+        cfg.load_from = None  # The model fetches its own weights.
     cfg.setdefault('default_scope', 'mmdet')
+
+
+def _start(cfg: Config, given: TrainOptions) -> str | Path | None:
+    return given.start or given.cfg_options.get('load_from') or cfg.get('load_from')
+
+
+def _for_other_data(cfg: Config, given: TrainOptions) -> Config:
+    """A trained detector of mmdet's, whose config reads only its own data, is tuned as in a zoo."""
+    start, loader = _start(cfg, given), cfg.get('train_dataloader')
+    is_stock = loader and not str(loader.dataset.type).startswith('OmDet')
+    if given.data and start and is_stock and has_fixed_classes(cfg.model) and not hub_source(start):
+        cfg.merge_from_dict({k: v for k, v in given.cfg_options.items() if k.startswith('model.')})
+        given.start = str(checkpoint_file(ZooEntry('start', checkpoint=str(start))))
+        return config_for_any_data(cfg, given.start)
+    return cfg
 
 
 def _set_length(cfg: Config, given: TrainOptions) -> None:
@@ -193,7 +228,7 @@ def _set_data(cfg: Config, given: TrainOptions, base: Checkpoint | None) -> None
             dataset.data_root = given.data_root
         if given.size:
             set_size(dataset.pipeline, given.size)
-    if entries:
+    if entries or cfg.model.type == 'HubDetector' and not cfg.model.get('classes'):
         follow_data(cfg)
 
 

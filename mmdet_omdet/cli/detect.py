@@ -19,7 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('images', nargs='+', metavar='IMAGE|FOLDER')
     add_labels(parser)
     add('--caption', metavar='TEXT', help='find its phrases: --labels, or else a guess at them')
-    add('--score-thr', type=_score, default=0.3, metavar='X', help='default: %(default)s')
+    add('--score-thr', type=_score, metavar='X', help='default: 0.3, or what suits a hub detector')
+    add('--config', help='the config, if the checkpoint is one of mmdet')
     add('--out', type=Path, default='work_dirs/detect', metavar='DIR', help='default: %(default)s')
     add('--no-shortlist', action='store_true', help='run a task for every 80 labels; slow')
     add('--blocks', action='store_true', help='also draw the boxes after each block')
@@ -36,8 +37,13 @@ def run(args: argparse.Namespace) -> None:
         from mmdet_omdet.apis.inferencer import OmDetInferencer
 
     inferencer = OmDetInferencer(
-        args.checkpoint, prompt=args.prompt, size=args.size, shortlist=not args.no_shortlist
+        args.checkpoint,
+        prompt=args.prompt,
+        size=args.size,
+        shortlist=not args.no_shortlist,
+        config=args.config,
     )
+    threshold = inferencer.score_threshold if args.score_thr is None else args.score_thr
     with _unwinding_on_sigterm():
         count = detect(
             inferencer,
@@ -45,12 +51,12 @@ def run(args: argparse.Namespace) -> None:
             args.out,
             labels=labels_of(args),
             caption=args.caption,
-            score_thr=args.score_thr,
+            score_thr=threshold,
             batch_size=args.batch_size,
             pictures=not args.no_pictures,
             blocks=args.blocks,
         )
-    print(f'{count} detections score {args.score_thr} or more. The results are in {args.out}')
+    print(f'{count} detections score {threshold} or more. The results are in {args.out}')
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from mmdet_omdet.printable import printable
 
 OPTIONS = (
     *('data_root', 'images', 'zoo', 'models', 'ranking', 'top'),
-    *('tune', 'steps', 'batch_size', 'image_size', 'seeds', 'jobs', 'out'),
+    *('tune', 'heads', 'steps', 'batch_size', 'image_size', 'seeds', 'jobs', 'out'),
 )
 
 
@@ -24,6 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         '--tune',
         choices=['full', 'head'],
         help='head is several times faster on a CPU (default: full)',
+    )
+    recipe.add_argument(
+        '--heads',
+        choices=['kept', 'new'],
+        help="whether detectors start from their trained heads (default: --out's choice, or kept)",
     )
     recipe.add_argument('--steps', type=int, metavar='N', help='default: 300')
     recipe.add_argument('--batch-size', type=int, metavar='N', help='default: 4')

@@ -22,7 +22,9 @@ def positive(kind: Callable[[str], Number]) -> Callable[[str], Number]:
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     """The trained model to use."""
-    parser.add_argument('checkpoint', help='a model.pth, its work dir, or omdet_open')
+    parser.add_argument(
+        'checkpoint', help='a model.pth, its work dir, omdet_open, or a hub name or folder'
+    )
     parser.add_argument('--prompt', metavar='FILE', help='a prompt.pth tuned for this model')
 
 

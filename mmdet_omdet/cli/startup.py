@@ -34,7 +34,7 @@ def quick_imports(is_plain_omdet: Callable[[], bool] = bool) -> Iterator[None]:
 
 def keeps_shipped_parts(config: str | None, cfg_options: Sequence[str]) -> bool:
     """Whether neither a config file of the user's nor an option can name a class to build."""
-    is_own = config is not None and Path(config).expanduser().exists()
+    is_own = config is not None and ('::' in config or Path(config).expanduser().exists())
     return not is_own and not any('type' in option for option in cfg_options)
 
 
@@ -43,9 +43,11 @@ def holds_omdet(checkpoint: str) -> bool:
     from mmdet_omdet.engine.work_dir import model_file
     from mmdet_omdet.storage.loading import load_checkpoint
     from mmdet_omdet.zoo.checkpoint import Checkpoint
+    from mmdet_omdet.zoo.hub_names import hub_source
 
     if is_ready_model(checkpoint):
         return True
-    path = model_file(checkpoint)
+    if hub_source(checkpoint) or not (path := Path(model_file(checkpoint)).expanduser()).is_file():
+        return False
     stored = Checkpoint.parse(load_checkpoint(path, mmap=True), path)
     return stored is not None and stored.model['type'] == 'OmDet'

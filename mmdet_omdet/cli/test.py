@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar='NAME',
         help='default: the test split, else the validation split, else all',
     )
-    add('--config', help='test on the data sets of this config')
+    add('--config', help="test on this config's data sets, or the config of an mmdet checkpoint")
     add('--out', metavar='FILE', help='also write the figures, with AP by class, as JSON')
 
 

@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     length('--minutes', type=positive(float), metavar='N', help='fit the run into this time')
     length('--steps', type=positive(int), metavar='N', help='fit the run into this many batches')
     add('--batch-size', type=positive(int), metavar='N', help='images per step, over all processes')
-    add('--from', dest='start', metavar='CHECKPOINT', help='start from an OmDet or a Sparse R-CNN')
+    add('--from', dest='start', metavar='MODEL', help='start from a checkpoint, or a hub detector')
     add('--tune', choices=['full', 'head', 'prompt'], help='what is trained (default: full)')
     add('--replay', action='store_true', help="also train on the data of --from's model")
     add('--shots', type=positive(int), metavar='N', help='use only N images of each class')

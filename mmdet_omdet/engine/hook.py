@@ -95,7 +95,7 @@ class OmDetHook(Hook):
             meta['dataset_meta'] = dict(classes=detector.labels, palette='random')
 
     def _name_classes(self, runner: Runner, dataset: Any) -> None:
-        if detector_of(runner.model).reads_names:
+        if detector_of(runner.model).answers_by_name:
             classes = tuple(attach_names(dataset)[0])
             meta = runner.visualizer.dataset_meta or {}
             runner.visualizer.dataset_meta = meta | dict(classes=classes)

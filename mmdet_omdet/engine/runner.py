@@ -53,13 +53,16 @@ from mmdet_omdet.progress import noting_once
 from mmdet_omdet.storage.download import fetch
 from mmdet_omdet.storage.loading import load_checkpoint
 from mmdet_omdet.storage.plain_config import to_plain
+from mmdet_omdet.zoo.class_rows import classes_in
 from mmdet_omdet.zoo.hf_weights import with_own_names
 
 
 @RUNNERS.register_module()
 class OmDetRunner(Runner):
-    """Reads two more keys of a config: ``tune``, and ``total_batch_size``, which is reached by
-    accumulating gradients if the processes together take fewer images at a time.
+    """Reads three more keys of a config. One is ``tune``. ``total_batch_size`` is reached by
+    accumulating gradients if the processes together take fewer images at a time. With
+    ``start_classes``, classes keep their rows of ``load_from`` by name; it lists the file's
+    classes in case the file does not.
 
     Attributes:
         started: When the user's wait began, by ``time.monotonic``.
@@ -239,6 +242,8 @@ class OmDetRunner(Runner):
             return
         if start:
             model = self.detector.model
+            if not self._resume:
+                self._keep_shared_classes(start)
             weights = with_own_names(model, start['state_dict'])
             if self._resume and _shapes(weights) != _shapes(model.state_dict()):
                 raise refusal("another model: the config's options change its layers")
@@ -248,6 +253,11 @@ class OmDetRunner(Runner):
             self._restore(start['progress'])
         elif self.rank == 0 and self.cfg.get('overwrite'):
             mark_as_replaced(Path(self.work_dir))
+
+    def _keep_shared_classes(self, start: dict[str, Any]) -> None:
+        if 'start_classes' in self.cfg and (theirs := classes_in(start) or self.cfg.start_classes):
+            detector = detector_of(self.model, self.train_dataloader.dataset.metainfo['classes'])
+            start['state_dict'] = detector.inherited(start['state_dict'], theirs, self.cfg.model)
 
     def load_checkpoint(self, filename: str, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Load the weights of a path or URL, on every torch without running code from it."""

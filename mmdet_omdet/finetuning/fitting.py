@@ -1,7 +1,7 @@
 """Fit an mmdet detector, which was set up for COCO, to the classes and crowds of other data."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from mmengine.config import Config
@@ -10,6 +10,8 @@ from mmdet_omdet.datasets.catalog import resolve_sources
 from mmdet_omdet.datasets.selection import read_source
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.finetuning.target import most_objects
+from mmdet_omdet.storage.plain_config import holders
+from mmdet_omdet.zoo.mmdet_detectors import class_heads
 
 # For each object of the most crowded image: candidates, proposals, and detections or queries.
 CANDIDATES, PROPOSALS, DETECTIONS = 10, 4, 2
@@ -20,17 +22,20 @@ CENTERNET_KEYS = ('img_id', 'img_path', 'ori_shape', 'img_shape', 'scale_factor'
 
 def has_fixed_classes(model: dict[str, Any]) -> bool:
     """An OmDet takes its labels from the data, and follows its crowds, by itself."""
-    return model['type'] != 'OmDet' and (model.get('roi_head') or {}).get('type') != 'OmDetHead'
+    reads_words = model['type'] in ('OmDet', 'HubWordDetector')
+    return not reads_words and (model.get('roi_head') or {}).get('type') != 'OmDetHead'
 
 
 def fit(config: Config, classes: Sequence[str], objects: int) -> None:
     """Give the detector these outputs, and room for so many ``objects`` in an image."""
     model = config.model
-    heads = [part for name, part in model.items() if name not in ('backbone', 'rpn_head')]
-    for part in holders(heads, 'num_classes'):
-        part['num_classes'] = len(classes)
-    _raise_caps(model, objects)
     config.train_dataloader.dataset.classes = tuple(classes)
+    if model.type == 'HubDetector':
+        model.classes = tuple(classes)
+        return
+    for head in class_heads(model):
+        head['num_classes'] = len(classes)
+    _raise_caps(model, objects)
     for metric in holders([config.get('val_evaluator'), config.get('test_evaluator')], 'type'):
         if metric['type'] == 'OmDetMetric':  # Another split may list the names differently.
             metric['classes'] = tuple(classes)
@@ -65,16 +70,6 @@ def use_mixtures(config: Config) -> None:
         if dataset.type == 'OmDetDataset':
             own = dataset.keys() - {'type', 'pipeline', 'test_mode', 'split'}
             dataset.update(type='OmDetMixture', sources=[{key: dataset.pop(key) for key in own}])
-
-
-def holders(config: Any, key: str) -> Iterator[dict[str, Any]]:
-    """The dicts that have ``key``, at any depth: a cascade has a list of heads."""
-    if isinstance(config, dict):
-        if key in config:
-            yield config
-        config = list(config.values())
-    for part in config if isinstance(config, list | tuple) else ():
-        yield from holders(part, key)
 
 
 def _datasets(config: Config) -> list[Any]:

@@ -64,11 +64,18 @@ class RunFolder:
             raise UserError(f'{path} holds a {foreign[0]} of your own. Give another --out.')
         file, facts = path / 'recipe.json', recipe | _content(splits) | dict(format_version=FORMAT)
         stored = _read(file) if _has_runs(path, '*/') else {}
+        if stored:
+            stored['heads'] = self.heads_in(path)
         if stored and 'pixels' not in stored:  # 0.3.0 noted none, so only the files' times tell.
             times = (Path(one.image).stat().st_mtime for split in splits for one in split.records)
             if max(times, default=0) > file.stat().st_mtime:
                 stored['pixels'] = None
         _declare(file, facts, stored)
+
+    @staticmethod
+    def heads_in(path: Path) -> str | None:
+        """The ``heads`` of a folder's runs, if it has any. Those of 0.3.0 all had new ones."""
+        return _read(path / 'recipe.json').get('heads', 'new') if _has_runs(path, '*/') else None
 
     def trials(self, model: str, weights: str, config: str, recipe: str, seeds: int) -> list[Trial]:
         """Prepare a model's runs. ``config`` is text; ``weights`` and ``recipe`` are digests."""

@@ -41,11 +41,17 @@ class TrainingData:
 
 @dataclass(frozen=True)
 class BriefRun:
-    """What ``omdet finetune`` does in place of the 12 epochs."""
+    """What ``omdet finetune`` does in place of the 12 epochs.
+
+    Attributes:
+        heads: 'kept' starts from all that a detector has learned. With 'new', one from the hub
+            lends only its features, and one of mmdet's neither class rows nor augmentation.
+    """
 
     tune: str
     steps: int
     batch_size: int
+    heads: str = 'kept'
     schedule = dict(decay_at=(), linear_from=0.4)
 
 

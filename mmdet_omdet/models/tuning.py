@@ -3,7 +3,6 @@
 from torch import nn
 
 from mmdet_omdet.errors import UserError
-from mmdet_omdet.models.backbone import ZooBackbone
 from mmdet_omdet.models.interface import Detector
 
 
@@ -15,11 +14,8 @@ def restrict(detector: Detector, tune: str) -> list[nn.Module]:
     """
     if tune not in ('full', 'head', 'prompt'):
         raise UserError(f'tune is {tune!r}; use full, head or prompt.')
-    model = detector.model
-    names = {'full': (), 'head': ('backbone', 'neck'), 'prompt': dict(model.named_children())}
-    frozen = [part for name, part in model.named_children() if name in names[tune]]
-    if tune == 'head':
-        frozen = [part.borrowed if isinstance(part, ZooBackbone) else part for part in frozen]
+    parts = dict(full=[], head=detector.backbones, prompt=list(detector.model.children()))
+    frozen = parts[tune]
     for part in frozen:
         part.requires_grad_(False)
     if tune == 'prompt':

@@ -36,6 +36,8 @@ def load_checkpoint(path: str | Path, mmap: bool = False) -> dict[str, Any]:
     try:
         with path.open('rb') as file:
             head = file.read(tarfile.BLOCKSIZE)
+    except FileNotFoundError as error:
+        raise UserError(f'The checkpoint {path} does not exist. Check the path.') from error
     except OSError as error:
         raise UserError(f'Cannot read the checkpoint {path}: {error.strerror}.') from error
 

@@ -1,7 +1,7 @@
 """Keep configs as plain data, and refuse plain data that would make mmengine run code."""
 
 import builtins
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import PurePath
 from typing import Any
 
@@ -25,6 +25,16 @@ def to_plain(value: Any) -> Any:
     if hasattr(value, 'tolist'):
         return value.tolist()
     return value
+
+
+def holders(config: Any, key: str) -> Iterator[dict[str, Any]]:
+    """The dicts that have ``key``, at any depth: a cascade has a list of heads."""
+    if isinstance(config, dict):
+        if key in config:
+            yield config
+        config = list(config.values())
+    for part in config if isinstance(config, list | tuple) else ():
+        yield from holders(part, key)
 
 
 def check_plain_config(value: Any) -> None:

@@ -15,7 +15,7 @@ from mmdet_omdet.storage.plain_config import check_plain_config, to_plain
 from mmdet_omdet.zoo.building import skipping_initialisation, without_downloads
 
 FORMAT = 2
-_NO_TEACHER = dict(teacher_config=dict(model=dict(type='ReLU')), teacher_ckpt=None)
+NO_TEACHER = dict(teacher_config=dict(model=dict(type='ReLU')), teacher_ckpt=None)
 
 
 @dataclass
@@ -43,7 +43,8 @@ class Checkpoint:
         if found is None:
             raise UserError(
                 f'{path} is not a model trained with this package. Give the model.pth from a work '
-                'dir; a prompt.pth is given as the prompt of its base model.'
+                "dir. A checkpoint of mmdet's needs its config, and a prompt.pth is given as the "
+                'prompt of its base model.'
             )
         return found
 
@@ -65,7 +66,7 @@ class Checkpoint:
     @classmethod
     def untrained(cls, config: Config) -> 'Checkpoint':
         """A config's model, which fetches its own weights when it is built."""
-        pipeline = _pipeline(config.test_dataloader.dataset)
+        pipeline = pipeline_of(config.test_dataloader.dataset)
         return cls(to_plain(config.model), to_plain(pipeline), {}, (), {})
 
     def build(self) -> nn.Module:
@@ -77,7 +78,7 @@ class Checkpoint:
                 return MODELS.build(ConfigDict(self.model)).eval()
         config = without_downloads(self.model)
         # Distilling detectors would run their teacher's config file. Only their loss needs it.
-        config.update({key: value for key, value in _NO_TEACHER.items() if key in config})
+        config.update({key: value for key, value in NO_TEACHER.items() if key in config})
         with DefaultScope.overwrite_default_scope('mmdet'), skipping_initialisation():
             model = MODELS.build(ConfigDict(config))
         model.load_state_dict(self.state_dict)
@@ -98,12 +99,12 @@ def require_format(version: int, latest: int, path: str | Path) -> None:
 def describe(config: Config, model: dict[str, Any], data: dict[str, list[dict]]) -> dict[str, Any]:
     """The entry ``meta['omdet']`` of a checkpoint, whose model has the config ``model``."""
     loader = config.get('test_dataloader') or config.get('val_dataloader')
-    pipeline = _pipeline(loader['dataset']) if loader else []
+    pipeline = pipeline_of(loader['dataset']) if loader else []
     model = without_downloads(model)
     return dict(format=FORMAT, model=model, pipeline=to_plain(pipeline), data=to_plain(data))
 
 
-def _pipeline(dataset: dict) -> list[dict]:
+def pipeline_of(dataset: dict) -> list[dict]:
     while 'pipeline' not in dataset:  # inside one of mmengine's wrappers
         dataset = dataset.get('dataset') or dataset['datasets'][0]
     return dataset['pipeline']

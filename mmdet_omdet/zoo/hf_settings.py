@@ -1,8 +1,10 @@
 """A Hugging Face config.json as plain data, from which a model is built without the hub."""
 
+from pathlib import Path
 from typing import Any
 
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.zoo.hub_files import read_settings
 
 # Each names code, a kernel or a file that transformers or timm would go and get.
 _REFERENCES = (
@@ -11,6 +13,30 @@ _REFERENCES = (
     *('checkpoint_path', 'pretrained_cfg_overlay'),
 )
 _NEEDLESS = ('id2label', 'label2id', 'dtype', 'torch_dtype', 'name_or_path')
+
+
+def read_model_settings(file: Path) -> dict[str, Any]:
+    """A self-contained config.json. It may give its backbone as another model of the hub."""
+    settings = read_settings(file)
+    name, options = settings.get('backbone'), settings.get('backbone_kwargs') or {}
+    if name and not settings.get('use_timm_backbone', True) and not settings.get('backbone_config'):
+        from transformers import PretrainedConfig
+
+        backbone = PretrainedConfig.get_config_dict(name)[0] | options
+        if 'out_indices' in options:
+            backbone.pop('out_features', None)
+        settings |= dict(backbone_config=backbone, backbone_kwargs=None)
+    return self_contained(settings)
+
+
+def allow_any_size(model: Any) -> Any:
+    """Lift the one image size for which OmDet-Turbo builds timm's Swin."""
+    for part in model.modules():
+        if hasattr(part, 'strict_img_size'):
+            part.strict_img_size = False
+        if hasattr(part, 'dynamic_mask'):
+            part.dynamic_mask = True
+    return model
 
 
 def self_contained(settings: Any) -> Any:

@@ -6,6 +6,7 @@ from pathlib import Path
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.storage.digest import file_digest, read_digest, text_digest
 from mmdet_omdet.zoo.entries import ZooEntry
+from mmdet_omdet.zoo.hf_kinds import require_rankable
 from mmdet_omdet.zoo.hub_files import hub_folder, model_files
 from mmdet_omdet.zoo.mmdet_files import checkpoint_file, config_file, with_bases
 
@@ -26,6 +27,6 @@ def fingerprint(entry: ZooEntry) -> str:
 def source_files(entry: ZooEntry) -> list[Path]:
     """The entry's settings or configs, and last its weights."""
     if entry.timm or entry.hf:
-        return model_files(entry, hub_folder(entry))
+        return model_files(entry, hub_folder(entry, require_rankable if entry.hf else None))
     config = config_file(entry)
     return [*(with_bases(config) if config else []), checkpoint_file(entry)]

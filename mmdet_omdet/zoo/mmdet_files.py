@@ -22,7 +22,7 @@ def checkpoint_file(entry: ZooEntry) -> Path:
 def config_file(entry: ZooEntry) -> Path | None:
     """The config, or the one in its work dir. ``None`` means that the checkpoint must hold it."""
     if entry.config:
-        return _locate(entry.config, Path.cwd())
+        return named_config(entry.config)
     work_dir = Path(str(entry.checkpoint))
     if is_url(str(entry.checkpoint)) or not work_dir.is_dir() or (work_dir / 'model.pth').exists():
         return None
@@ -32,6 +32,11 @@ def config_file(entry: ZooEntry) -> Path | None:
             f'The work dir {work_dir} holds {len(configs)} configs. Name one as config.'
         )
     return configs[0]
+
+
+def named_config(name: str) -> Path:
+    """The file for a name such as ``mmdet::retinanet/retinanet_r50_fpn_1x_coco.py``."""
+    return _locate(name, Path.cwd())
 
 
 def with_bases(config: Path) -> list[Path]:

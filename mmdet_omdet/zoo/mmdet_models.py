@@ -17,6 +17,7 @@ from mmdet_omdet.zoo.checkpoint import Checkpoint
 from mmdet_omdet.zoo.entries import ZooEntry
 from mmdet_omdet.zoo.hf_weights import with_own_names
 from mmdet_omdet.zoo.layouts import backbone_and_neck
+from mmdet_omdet.zoo.mmdet_detectors import class_names
 from mmdet_omdet.zoo.mmdet_files import checkpoint_file, config_file
 from mmdet_omdet.zoo.network import Network
 from mmdet_omdet.zoo.normalisation import Normalisation
@@ -32,6 +33,7 @@ class DetectorParts:
         model: Its config, which names no starting weights, with ``backbone`` and perhaps ``neck``.
         state: The weights ``backbone.*`` and ``neck.*`` under mmdet's names.
         is_whole: Whether it is a detector of mmdet's, whose head also loads from the file as it is.
+        classes: The names of that head's outputs.
     """
 
     config: Any
@@ -40,6 +42,7 @@ class DetectorParts:
     checkpoint: Path
     state: dict[str, Tensor]
     is_whole: bool
+    classes: tuple[str, ...]
 
 
 def read_config(entry: ZooEntry) -> Any:
@@ -56,10 +59,11 @@ def read_config(entry: ZooEntry) -> Any:
     return config
 
 
-def read_detector(entry: ZooEntry) -> DetectorParts:
+def read_detector(entry: ZooEntry, config: Any = None) -> DetectorParts:
+    """``config`` stands in for the entry's own."""
     path = checkpoint_file(entry)
     checkpoint = load_checkpoint(path, mmap=True)
-    config = read_config(entry)
+    config = read_config(entry) if config is None else config
     described = config or Checkpoint.parse(checkpoint, path)
     if described is None:  # Its meta.cfg is Python source, and is not ours to run.
         raise UserError(f'{path} is not an OmDet checkpoint, so its entry needs a config.')
@@ -78,7 +82,8 @@ def read_detector(entry: ZooEntry) -> DetectorParts:
     has_head = any('bbox_head.' in key for key in stored)
     is_whole = has_head and not any('backbone_k.' in key for key in stored)
     normalisation = Normalisation.from_mmdet(preprocessor)
-    return DetectorParts(config, model, normalisation, path, state, is_whole)
+    classes = class_names(checkpoint, model, config or {})
+    return DetectorParts(config, model, normalisation, path, state, is_whole, classes)
 
 
 def load_mmdet_network(entry: ZooEntry) -> Network:

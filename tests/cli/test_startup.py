@@ -27,7 +27,7 @@ def test_transformers_is_hidden_only_where_nothing_else_can_be_built(trained, tm
     assert holds_omdet(trained / 'run')
     own = dict(format=1, model=dict(type='GLIP'), pipeline=[], data={})
     for meta in (dict(omdet=own, dataset_meta=dict(classes=())), {}, None):
-        torch.save(dict(meta=meta, state_dict={}), tmp_path / 'model.pth')
+        torch.save(dict(meta=meta, state_dict=dict(any=torch.zeros(1))), tmp_path / 'model.pth')
         assert not holds_omdet(tmp_path)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from mmdet.registry import DATASETS
-from mmengine import Config
+from mmengine import Config, DefaultScope
 from mmengine.optim import build_optim_wrapper
 from support import layouts, runs, tiny_hf
 from support.detectors import build_detector, with_checkpoint, zoo_entry
@@ -74,7 +74,8 @@ def test_a_fine_tuned_winner_names_its_classes_and_is_ranked_again_as_itself(tmp
     assert runs.omdet('detect', tuned, data / 'val', '--out', tmp_path / 'found') == 0
     found = json.loads((tmp_path / 'found' / 'detections.json').read_bytes())
     config = Config.fromfile(finetune.config)
-    trained_on = DATASETS.build(config.train_dataloader.dataset).metainfo['classes']
+    with DefaultScope.overwrite_default_scope('mmdet'):
+        trained_on = DATASETS.build(config.train_dataloader.dataset).metainfo['classes']
     assert config.val_evaluator.classes == trained_on
     assert {detection['label'] for detection in found} == {trained_on[0]}
 
@@ -144,9 +145,10 @@ def test_dinov2_moves_less_than_another_network_under_the_same_new_head(tmp_path
     assert dinov2[1] == dinov2[2] == swin[1] == swin[2]
 
 
-def test_a_tuned_hub_model_detects_without_the_hub_or_its_folder(tmp_path):
-    data = write_target(tmp_path / 'data', 2)
-    entry = tiny_hf.hf_folder(tmp_path / 'detr', tiny_hf.detr())
+@pytest.mark.parametrize('model', [tiny_hf.swin, tiny_hf.detr])
+def test_a_tuned_hub_model_detects_without_the_hub_or_its_folder(model, tmp_path):
+    data = write_target(tmp_path / 'data', 2, DATA.classes)
+    entry = tiny_hf.hf_folder(tmp_path / 'own', model())
     target = replace(DATA, path=str(data))
     finetune = write_config(entry, target, tmp_path)
     assert any('.saved.' in key for key in train(finetune.command))

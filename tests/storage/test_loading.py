@@ -110,7 +110,7 @@ def test_other_files_are_described(path, content, cause):
 
 
 def test_a_bare_tensor_and_a_missing_file_are_errors(path):
-    with pytest.raises(UserError, match='No such file'):
+    with pytest.raises(UserError, match='does not exist'):
         load_checkpoint(path)
     torch.save(torch.ones(1), path)
     with pytest.raises(UserError, match='holds a Tensor'):

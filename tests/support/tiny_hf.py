@@ -30,20 +30,20 @@ def tiny_resnet():
     )
 
 
-def detr(family='Detr'):
+def detr(family='Detr', **more):
     own = dict(backbone=None, use_timm_backbone=False, use_pretrained_backbone=False)
     config = getattr(transformers, f'{family}Config')(
-        backbone_config=tiny_resnet(), **own, **TINY_DETR
+        backbone_config=tiny_resnet(), **own, **TINY_DETR | more
     )
     return getattr(transformers, f'{family}ForObjectDetection')(config)
 
 
-def rt_detr():
+def rt_detr(family='RTDetr', **more):
     widths = dict(encoder_in_channels=[8, 16, 16], decoder_in_channels=[32] * 3)
-    config = transformers.RTDetrConfig(
-        backbone_config=tiny_resnet(), encoder_hidden_dim=32, **widths, **TINY_DETR
+    config = getattr(transformers, f'{family}Config')(
+        backbone_config=tiny_resnet(), encoder_hidden_dim=32, **widths, **TINY_DETR | more
     )
-    return transformers.RTDetrForObjectDetection(config)
+    return getattr(transformers, f'{family}ForObjectDetection')(config)
 
 
 def owlvit():

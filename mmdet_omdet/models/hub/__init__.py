@@ -1,0 +1,1 @@
+"""Pre-trained detectors of Hugging Face transformers, run whole as mmdet models."""
