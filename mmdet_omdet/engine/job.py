@@ -9,6 +9,7 @@ from mmdet_omdet.datasets.fingerprints import fingerprint, short_hash
 from mmdet_omdet.datasets.history import History
 from mmdet_omdet.datasets.stock import label_prints, parts_of, prints_in
 from mmdet_omdet.engine.work_dir import CannotResume
+from mmdet_omdet.formats.discovery.dont_care import is_dont_care
 
 DIFFERENCES = dict(
     tune='another --tune',
@@ -57,7 +58,14 @@ def _from_counts(job: dict, stored: list, dataset: Any, history: History) -> dic
     """Format 1 has each data set's length and classes. Its images are those of its history."""
     tune, counts = stored
     parts = list(parts_of(dataset))
-    is_same = counts == [[len(part), list(part.metainfo['classes'])] for part in parts]
+    is_same = [length for length, _ in counts] == list(map(len, parts))
     if len(history.trained):
         is_same &= all(history.count_trained(prints_in(part)) == len(part) for part in parts)
-    return job | dict(tune=tune, images=job['images'] if is_same else None)
+    classes = [names for _, names in counts], [part.metainfo['classes'] for part in parts]
+    # DontCare was a class then. Only a prompt, with its row for each class, cannot do without it.
+    old, new = (
+        [[name for name in names if tune == 'prompt' or not is_dont_care(name)] for names in side]
+        for side in classes
+    )
+    images, labels = job['images'] if is_same else None, job['labels'] if old == new else None
+    return job | dict(tune=tune, images=images, labels=labels)

@@ -24,10 +24,10 @@ def resume(root, *options):
     return omdet(*job, '--resume', *options)
 
 
-def as_format_1(path):
+def as_format_1(path, classes=layouts.CLASSES):
     content = torch.load(path, weights_only=True)
     del content['meta']['omdet']['images']
-    content['progress']['job'] = ['full', [[8, list(layouts.CLASSES)]]]
+    content['progress']['job'] = ['full', [[8, list(classes)]]]
     torch.save(content, path)
 
 
@@ -38,6 +38,13 @@ def test_other_pixels_of_the_same_count_are_refused(is_old, copy, capsys):
     layouts.write_image(copy / 'pets/train/images/train_003.jpg', layouts.picture('other'))
     assert resume(copy) == 1
     assert 'training images differ' in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(('extra', 'status'), [('DontCare', 0), ('fox', 1)])
+def test_a_run_of_format_1_may_differ_in_no_class_but_dont_care(extra, status, copy, capsys):
+    as_format_1(copy / 'run' / 'last.pth', (*layouts.CLASSES, extra))
+    assert resume(copy) == status
+    assert ('classes differ' in capsys.readouterr().err) == bool(status)
 
 
 def test_a_moved_box_is_refused(copy, capsys):

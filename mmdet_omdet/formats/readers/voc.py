@@ -219,7 +219,7 @@ def _entry(stem: str, page: Page) -> ImageEntry:
 def _locate_by_filename(
     place: Place, folder: str, entries: list[ImageEntry], pages: list[Page]
 ) -> None:
-    """Where no image nearby is named as the XML file is, try its ``filename``, which is often stale."""
+    """Where no image nearby is named as the XML file is, try its often stale ``filename``."""
     lost = [
         (entry, ImageEntry(page.filename))
         for entry, page in zip(entries, pages, strict=True)
