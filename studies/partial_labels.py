@@ -53,7 +53,10 @@ def measure(model: Path, part: Path) -> np.ndarray:
     (figures,) = test(
         model, [part], split='val', cfg_options={'test_dataloader.num_workers': 0}
     ).values()
-    val, detect = open_data(part).read('val'), OmDetInferencer(model, show_progress=False)
+    val, detect = (
+        open_data(part).read('val'),
+        OmDetInferencer(model, show_progress=False, any_word=True),
+    )
     images = [record.image for record in val.records]
     absent = [sorted(set(val.classes) - {val.classes[i] for i in r.labels}) for r in val.records]
     asked = [(image, names) for image, names in zip(images, absent, strict=True) if names]

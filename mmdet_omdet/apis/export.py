@@ -41,9 +41,10 @@ class _Graph(nn.Module):
 
         extent = size.flip(0).repeat(2).float()
         proposals = self.proposals and (self.proposals[0] * extent, self.proposals[1])
-        words = label_features[None], torch.zeros(1, label_features.shape[0], dtype=torch.bool)
-        tasks = head.text_encoder.embed(torch.zeros(1, dtype=torch.long), *words, *words)
         scene = head.look(maps, size[None], proposals)
+        labels = label_features[None], (label_features[None] == 0).all(2)
+        words = head.narrowed(scene, (torch.zeros(1, dtype=torch.long), *labels, *labels))
+        tasks = head.text_encoder.embed(*words)
         if head.dense:  # A graph cannot add queries, so it has enough for any training image.
             scene.queries = queries_for(head.dense.objects[1], head.dense.num_queries)
         stages = head(scene, tasks)

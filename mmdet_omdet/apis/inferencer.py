@@ -18,22 +18,23 @@ from mmdet.structures import DetDataSample
 from mmengine.dataset import Compose, pseudo_collate
 from mmengine.registry import DefaultScope
 
+from mmdet_omdet.apis.guards import lift_guards
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.apis.picture_folder import PictureFolder
 from mmdet_omdet.apis.pictures import draw_detections
 from mmdet_omdet.apis.sizes import at_size
-from mmdet_omdet.datasets.transforms import carry_task
+from mmdet_omdet.datasets.transforms import LOADING_STEPS, carry_task
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats import as_bgr, list_images, load_image
 from mmdet_omdet.formats.images.slivers import MAX_ASPECT_RATIO
 from mmdet_omdet.models.caption_phrases import caption_phrases
+from mmdet_omdet.models.task import Wording
 from mmdet_omdet.ops.precision import fast_dtype
 from mmdet_omdet.progress import note, progress
 from mmdet_omdet.version import __version__
 
 ImageInput = str | Path | np.ndarray
 Labels = Sequence[str] | Sequence[Sequence[str]]
-LOADING_STEPS = ('LoadImageFromFile', 'LoadRecord', 'LoadAnnotations')
 DECODERS = 4
 
 
@@ -68,6 +69,8 @@ class OmDetInferencer:
         size: The longest side in pixels, if not that of the model's test pipeline.
         shortlist: False runs a task for every 80 labels, instead of one of the likeliest 80.
         config: The config of a checkpoint of mmdet's.
+        any_word: Guess at words that the model cannot know, instead of giving no box for them.
+        anywhere: Look for a label also in images like those of another of its data sets.
 
     Attributes:
         labels: The model's own labels.
@@ -84,6 +87,8 @@ class OmDetInferencer:
         show_progress: bool = True,
         shortlist: bool = True,
         config: str | Path | None = None,
+        any_word: bool = False,
+        anywhere: bool = False,
     ) -> None:
         self.detector, stored = load_for_inference(checkpoint, prompt, config=config)
         self.score_threshold = self.detector.score_threshold
@@ -94,13 +99,14 @@ class OmDetInferencer:
         if self.detector.reads_names and not shortlist:
             head: Any = self.model.roi_head
             head.shortlist = False
+        lift_guards(self.detector, stored, any_word, anywhere)
         self.labels = self.detector.labels
         steps = [step for step in self.detector.pipeline if step['type'] not in LOADING_STEPS]
         steps = at_size(steps, size)
         with DefaultScope.overwrite_default_scope('mmdet'):
             self.pipeline = Compose([TRANSFORMS.build(step) for step in steps])
         carry_task(self.pipeline.transforms)
-        self._settings = repr((__version__, stored.model, steps, shortlist))
+        self._settings = repr((__version__, stored.model, steps, shortlist, any_word, anywhere))
 
     def __call__(
         self,
@@ -143,18 +149,19 @@ class OmDetInferencer:
                     output.setdefault('picture_paths', []).append(str(picture.path))
         return output
 
-    @torch.no_grad()
     def label_features(self, labels: Sequence[str] | None = None) -> np.ndarray:
-        """(n, width): the input ``label_features`` of an exported graph."""
-        encoder = self.detector.text_encoder
-        return encoder.features(encoder.phrases_for(self._checked(labels, None))).cpu().numpy()
+        """(n, width): the input ``label_features`` of an exported graph.
+
+        A word that the model cannot know has zeros, which the graph never finds.
+        """
+        return self._features(self._checked(labels, None), None)
 
     def fingerprint(self, request: Request) -> str:
         """Differs whenever the detections for a request could, apart from its image."""
         tensors = list(self.model.state_dict().values())
         # An OmDet's text tower is not among its weights.
         if self.detector.reads_names and self.detector.takes_new_words:
-            tensors.append(torch.from_numpy(self.label_features(request.labels)))
+            tensors.append(torch.from_numpy(self._features(request.labels, request.caption)))
         sums = [zlib.crc32(each.cpu().reshape(-1).view(torch.uint8).numpy()) for each in tensors]
         precision = fast_dtype(self.device)
         return repr((self._settings, precision, sums, request.labels, request.caption))
@@ -196,6 +203,28 @@ class OmDetInferencer:
                 for result, packed in batch:
                     yield replace(result, sample=next(samples)) if packed else result
                 bar.update(len(batch))
+
+    def homebound(self, labels: Sequence[str]) -> list[str]:
+        """Those of ``labels`` that are not looked for in images like another data set's."""
+        if not self.detector.reads_names or self.model.roi_head.anywhere:
+            return []
+        encoder = self.detector.text_encoder
+        rows = encoder.homes.bound_rows() if encoder.homes else ()
+        phrases = self._wording(tuple(labels), None).phrases
+        return [n for n, own in zip(labels, phrases, strict=True) if encoder.rows.get(own) in rows]
+
+    def _wording(self, names: tuple[str, ...], caption: str | None) -> Wording:
+        phrases = self.detector.text_encoder.phrases_for(names)
+        return self.model.roi_head.answerable(Wording(names, phrases, caption))
+
+    @torch.no_grad()
+    def _features(self, names: tuple[str, ...], caption: str | None) -> np.ndarray:
+        encoder, asked = self.detector.text_encoder, self._wording(names, caption)
+        known = [index for index, name in enumerate(names) if name not in asked.unknown]
+        features = np.zeros((len(names), encoder.tower_dim), np.float32)
+        if known:
+            features[known] = encoder.features([asked.phrases[index] for index in known]).cpu()
+        return features
 
     def _predict(self, packed: list[dict]) -> list[DetDataSample]:
         batch = pseudo_collate(packed)

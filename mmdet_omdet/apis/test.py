@@ -16,6 +16,7 @@ from mmdet_omdet.apis.configs import (
     source_entries,
     use_sources,
 )
+from mmdet_omdet.apis.guards import lift_guards
 from mmdet_omdet.apis.loading import load_for_inference
 from mmdet_omdet.apis.reports import mark_trained_on, report_of, require_report_file, write_report
 from mmdet_omdet.apis.sizes import at_size
@@ -54,6 +55,8 @@ def test(
     prompt: str | Path | None = None,
     size: int | None = None,
     out: str | Path | None = None,
+    any_word: bool = False,
+    anywhere: bool = False,
     launcher: str = 'none',
     cfg_options: Mapping[str, Any] | None = None,
 ) -> dict[str, dict]:
@@ -69,6 +72,10 @@ def test(
     has_sets = config is not None and not (data and isinstance(stored, ForeignCheckpoint))
     cfg = load_config(config) if config and has_sets else _config_for(detector.pipeline)
     cfg.merge_from_dict(dict(cfg_options or {}))
+    # The paper's protocols are tests of new words on new images.
+    head = (cfg.get('model') or {}).get('roi_head') or {}
+    is_protocol = not data and not head.get('dense_proposals')
+    lift_guards(detector, stored, any_word or is_protocol, anywhere or is_protocol)
     join_processes(cfg, launcher)
     options = dict(data=data, size=size, split=split, data_root=data_root, phrases=phrases)
     require_mixture(cfg, 'test', **options)

@@ -7,7 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
+from mmdet_omdet.cli.options import (
+    add_guards,
+    add_labels,
+    add_model,
+    guards_of,
+    labels_of,
+    positive,
+)
 from mmdet_omdet.cli.startup import holds_omdet, quick_imports
 from mmdet_omdet.storage.writable import require_writable
 
@@ -18,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add('images', nargs='+', metavar='IMAGE|FOLDER')
     add_labels(parser)
+    add_guards(parser)
     add('--caption', metavar='TEXT', help='find its phrases: --labels, or else a guess at them')
     add('--score-thr', type=_score, metavar='X', help='default: 0.3, or what suits a hub detector')
     add('--config', help='the config, if the checkpoint is one of mmdet')
@@ -35,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
     with quick_imports(lambda: holds_omdet(args.checkpoint)):
         from mmdet_omdet.apis.detect import detect
         from mmdet_omdet.apis.inferencer import OmDetInferencer
+        from mmdet_omdet.formats.annotations import listed
+        from mmdet_omdet.progress import note
 
     inferencer = OmDetInferencer(
         args.checkpoint,
@@ -42,19 +52,26 @@ def run(args: argparse.Namespace) -> None:
         size=args.size,
         shortlist=not args.no_shortlist,
         config=args.config,
+        **guards_of(args),
     )
     threshold = inferencer.score_threshold if args.score_thr is None else args.score_thr
+    labels = labels_of(args)
     with _unwinding_on_sigterm():
         count = detect(
             inferencer,
             args.images,
             args.out,
-            labels=labels_of(args),
+            labels=labels,
             caption=args.caption,
             score_thr=threshold,
             batch_size=args.batch_size,
             pictures=not args.no_pictures,
             blocks=args.blocks,
+        )
+    if bound := inferencer.homebound(labels or ()):
+        note(
+            listed('Not looked for in images like those of another training set', bound)
+            + ' --anywhere looks there too.'
         )
     print(f'{count} detections score {threshold} or more. The results are in {args.out}')
 

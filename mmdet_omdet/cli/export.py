@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 
 from mmdet_omdet.apis.export_files import check_export
-from mmdet_omdet.cli.options import add_labels, add_model, labels_of, positive
+from mmdet_omdet.cli.options import (
+    add_guards,
+    add_labels,
+    add_model,
+    guards_of,
+    labels_of,
+    positive,
+)
 from mmdet_omdet.cli.startup import holds_omdet, quick_imports
 
 
@@ -15,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add('--out', type=_onnx_path, required=True, metavar='FILE.onnx')
     add('--shape', type=positive(int), nargs=2, metavar=('H', 'W'), help="of the graph's image")
     add_labels(parser)
+    add_guards(parser)
 
 
 def run(args: argparse.Namespace) -> None:
@@ -24,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         from mmdet_omdet.apis.export import export
         from mmdet_omdet.apis.inferencer import OmDetInferencer
 
-    inferencer = OmDetInferencer(args.checkpoint, 'cpu', args.prompt)
+    inferencer = OmDetInferencer(args.checkpoint, 'cpu', args.prompt, **guards_of(args))
     label_file = export(inferencer, args.out, args.shape, labels_of(args))
     print(f'The graph is in {args.out}, and label features for it are in {label_file}')
 

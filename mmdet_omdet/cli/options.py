@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 Number = TypeVar('Number', int, float)
@@ -26,6 +27,18 @@ def add_model(parser: argparse.ArgumentParser) -> None:
         'checkpoint', help='a model.pth, its work dir, omdet_open, or a hub name or folder'
     )
     parser.add_argument('--prompt', metavar='FILE', help='a prompt.pth tuned for this model')
+
+
+def add_guards(parser: argparse.ArgumentParser) -> None:
+    """The ways to ask an OmDet for what it would not answer."""
+    add = partial(parser.add_argument, action='store_true')
+    add('--any-word', help='guess at words that the model cannot know')
+    add('--anywhere', help='look for a label also in images like those of another training set')
+
+
+def guards_of(args: argparse.Namespace) -> dict[str, Any]:
+    """The values of ``add_guards``'s options, as the API takes them."""
+    return dict(any_word=args.any_word, anywhere=args.anywhere)
 
 
 def add_data(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from mmdet_omdet.cli.figures import print_figures
-from mmdet_omdet.cli.options import add_data, add_model, data_options
+from mmdet_omdet.cli.options import add_data, add_guards, add_model, data_options, guards_of
 from mmdet_omdet.cli.startup import holds_omdet, keeps_shipped_parts, quick_imports
 
 
@@ -11,6 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     """Declare the arguments."""
     add_model(parser)
     add_data(parser)
+    add_guards(parser)
     add = parser.add_argument
     add(
         '--split',
@@ -28,4 +29,4 @@ def run(args: argparse.Namespace) -> None:
         from mmdet_omdet.apis.test import test
 
     own = dict(split=args.split, config=args.config, prompt=args.prompt, out=args.out)
-    print_figures(test(args.checkpoint, **own, **data_options(args)))
+    print_figures(test(args.checkpoint, **own, **guards_of(args), **data_options(args)))

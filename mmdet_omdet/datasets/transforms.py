@@ -14,6 +14,7 @@ from mmdet_omdet.datasets.task_sampler import PER_BOX_KEYS
 from mmdet_omdet.formats import load_image
 
 TASK_KEYS = ('text', 'phrases', 'caption', 'negatives', 'not_exhaustive', 'data_set', 'record')
+LOADING_STEPS = ('LoadImageFromFile', 'LoadRecord', 'LoadAnnotations')
 SIDE = re.compile(r'(?<![a-z])((left|right)(most)?|[lr])(?![a-z])', re.IGNORECASE)
 GREY = (114, 114, 114)
 

@@ -9,6 +9,7 @@ from mmengine.runner import Runner
 from torch import Tensor
 
 from mmdet_omdet.models.interface import Detector, detector_of
+from mmdet_omdet.models.text_encoder import TextEncoder
 from mmdet_omdet.models.warm_start import STORED_TEXT
 
 
@@ -33,6 +34,12 @@ def share_labels(runner: Runner) -> None:
         elif average.update_buffers:
             state = average.module.state_dict()
             average.avg_parameters = {k: v for k, v in state.items() if not k.endswith(STORED_TEXT)}
+
+
+def text_encoders(runner: Runner) -> list[TextEncoder]:
+    """The model's, and that of its averaged copy."""
+    models = [runner.model, *(hook.ema_model.module for hook in _hooks(runner))]
+    return [detector_of(model).text_encoder for model in models]
 
 
 @contextmanager

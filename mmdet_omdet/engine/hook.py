@@ -13,10 +13,12 @@ from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
 from mmdet_omdet.datasets.stock import attach_names, parts_of, sampled_objects
 from mmdet_omdet.engine.averaging import share_labels
+from mmdet_omdet.engine.homes import HomeSurvey
 from mmdet_omdet.engine.past import after_training, described, recall
 from mmdet_omdet.errors import UserError
+from mmdet_omdet.evaluation.metric import OmDetMetric
 from mmdet_omdet.models.interface import detector_of
-from mmdet_omdet.models.warm_start import fitting_weights
+from mmdet_omdet.models.warm_start import STORED_WORDS, fitting_weights
 from mmdet_omdet.progress import note
 from mmdet_omdet.storage.plain_config import to_plain
 from mmdet_omdet.zoo.checkpoint import Checkpoint, describe
@@ -32,10 +34,11 @@ def adopt_training_labels(runner: Runner) -> None:
 class OmDetHook(Hook):
     """Gives the head the class names of any data set, converts Sparse R-CNN weights on loading,
     and makes checkpoints complete enough for ``omdet detect``. It keeps the model's ``History``
-    in ``runner.history``."""
+    in ``runner.history``, and an OmDet's ``HomeSurvey`` in ``runner.survey``."""
 
     priority = 'ABOVE_NORMAL'  # An EMAHook must get the converted weights.
     _start: Checkpoint | None = None
+    _survey: HomeSurvey | None = None
 
     def before_train(self, runner: Any) -> None:
         """Name the training classes, and remember the training images."""
@@ -43,6 +46,7 @@ class OmDetHook(Hook):
         if (detector := detector_of(runner.model)).reads_names:
             detector.model.roi_head.expect(*sampled_objects(runner.train_dataloader.dataset))
         share_labels(runner)
+        runner.survey = self._survey = HomeSurvey(runner) if detector.reads_names else None
         earlier = getattr(runner, 'history', None) or recall(self._start)
         runner.history = after_training(earlier, runner.train_dataloader.dataset)
         loop = runner.train_loop
@@ -51,9 +55,25 @@ class OmDetHook(Hook):
             loop.dataloader._iterator = None
             loop.dataloader_iterator = type(loop.dataloader_iterator)(loop.dataloader)
 
+    def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
+        """What the data sets looked like to the old weights says nothing of the new ones."""
+        if self._survey:
+            self._survey.forget()
+
     def before_val(self, runner: Runner) -> None:
         """Name the validation classes, whose order may be another."""
         self._name_classes(runner, runner.val_dataloader.dataset)
+        # Validating on classes that training lacks is a test of new words.
+        self._set_head(runner, runner.val_evaluator, any_word=True)
+        if self._survey:
+            self._survey.update()
+
+    def after_val(self, runner: Runner) -> None:
+        """Let the head predict as usual."""
+        for name, value in self._usual.items():
+            setattr(detector_of(runner.model).model.roi_head, name, value)
+
+    after_test = after_val
 
     def after_val_epoch(self, runner: Runner, metrics: dict | None = None) -> None:
         """Name the figures that there are, if a CheckpointHook is about to miss one."""
@@ -66,6 +86,7 @@ class OmDetHook(Hook):
     def before_test(self, runner: Runner) -> None:
         """Name the test classes."""
         self._name_classes(runner, runner.test_dataloader.dataset)
+        self._set_head(runner, runner.test_evaluator)
 
     def after_load_checkpoint(self, runner: Runner, checkpoint: dict) -> None:
         """Keep the weights that fit, and say which those are unless all do."""
@@ -93,6 +114,20 @@ class OmDetHook(Hook):
         meta['omdet']['images'] = runner.history.stored()
         if detector.reads_names:
             meta['dataset_meta'] = dict(classes=detector.labels, palette='random')
+        # last.pth is written often, and must not wait for anything that could fail.
+        if self._survey and 'progress' not in checkpoint and self._survey.update():
+            state = detector.model.state_dict()
+            (key,) = (key for key in state if key.endswith(STORED_WORDS))
+            checkpoint['state_dict'][key] = state[key]
+
+    def _set_head(self, runner: Runner, evaluator: Any, **settings: bool) -> None:
+        self._usual = {}
+        if (detector := detector_of(runner.model)).reads_names:
+            ours = [metric for metric in evaluator.metrics if isinstance(metric, OmDetMetric)]
+            settings['also_merged'] = any(metric.merged for metric in ours)
+            for name, value in settings.items():
+                self._usual[name] = getattr(detector.model.roi_head, name)
+                setattr(detector.model.roi_head, name, value)
 
     def _name_classes(self, runner: Runner, dataset: Any) -> None:
         if detector_of(runner.model).answers_by_name:

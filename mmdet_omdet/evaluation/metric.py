@@ -16,6 +16,8 @@ from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.formats.records import ANY_CLASS
 from mmdet_omdet.progress import note
 
+STRAY_SCORE = 0.3  # the default threshold of detections
+
 
 def with_mean(report: Mapping[str, dict]) -> dict[str, dict]:
     """Add the mean over the data sets of each figure that all of them have."""
@@ -33,21 +35,26 @@ class OmDetMetric(BaseMetric):
     Args:
         mean: Also report the mean over the data sets.
         classes: The names of a fixed-class detector's outputs, if not the data set's own order.
+        merged: Also ask an OmDet for each set's labels together with its others. 'AP_merged' is
+            then the AP of the set's own classes. A box for another label is neither right nor
+            wrong in it, and 'stray_images' is the share of images with a confident one.
     """
 
-    def __init__(self, mean: bool = False, classes: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, mean: bool = False, classes: Sequence[str] | None = None, merged: bool = True
+    ) -> None:
         self.default_prefix = ''
         super().__init__()
         self.mean = mean
         self.classes = classes
+        self.merged = merged
         self._remarked: set[str] = set()
 
     def process(self, data_batch: Any, data_samples: Sequence[dict]) -> None:
         """Keep each image's truth and detections."""
         for sample in data_samples:
             record, found = sample['record'], sample['pred_instances']
-            boxes, scores = (found[key].float().cpu().numpy() for key in ('bboxes', 'scores'))
-            labels = found['labels'].cpu().numpy()
+            boxes, scores, labels = _arrays(found)
             if record.caption is not None:
                 labels = np.unique(record.labels[record.labels != ANY_CLASS])[labels]
             elif self.classes is not None:
@@ -56,6 +63,11 @@ class OmDetMetric(BaseMetric):
                 labels = np.array([ids.get(name, -1) for name in self.classes])[labels]
             keep = labels >= 0
             result = ImageResult(record, boxes[keep], scores[keep], labels[keep])
+            if 'merged' in found:
+                boxes, scores, labels = _arrays(found['merged'])
+                keep = labels < len(sample['text'])
+                result.merged = ImageResult(record, boxes[keep], scores[keep], labels[keep])
+                result.has_stray = bool((scores[~keep] >= STRAY_SCORE).any())
             self.results.append((sample['data_set'], result))
 
     def compute_metrics(self, results: list[tuple[str, ImageResult]]) -> dict[str, Any]:
@@ -87,6 +99,15 @@ class OmDetMetric(BaseMetric):
         if rules.remark and name not in self._remarked:  # Training validates many times.
             self._remarked.add(name)
             note(f'{name}: {rules.remark}')
-        return dict(rules=rules.name, max_detections=rules.cap) | average_precision(
+        figures = dict(rules=rules.name, max_detections=rules.cap) | average_precision(
             images, facts['classes'], facts['frequency'], facts['groups'], rules
         )
+        if 'AP' in figures and (merged := [image.merged for image in images if image.merged]):
+            figures['AP_merged'] = average_precision(merged, facts['classes'], {}, {}, rules)['AP']
+            figures['stray_images'] = float(np.mean([image.has_stray for image in images]))
+        return figures
+
+
+def _arrays(found: Mapping[str, Any]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    boxes, scores = (found[key].float().cpu().numpy() for key in ('bboxes', 'scores'))
+    return boxes, scores, found['labels'].cpu().numpy()

@@ -9,9 +9,16 @@ from mmdet_omdet.formats.records import Record
 
 @dataclass
 class ImageResult:
-    """An image's truth, and its (n, 4) boxes, scores and labels, numbered as the record's."""
+    """An image's truth, and its (n, 4) boxes, scores and labels, numbered as the record's.
+
+    Attributes:
+        merged: The result for the record's classes when the model's other labels are asked too.
+        has_stray: Whether one of those others got a confident box.
+    """
 
     record: Record
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    merged: 'ImageResult | None' = None
+    has_stray: bool = False

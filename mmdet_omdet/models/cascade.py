@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import torch
@@ -12,6 +13,7 @@ from torch.utils.checkpoint import checkpoint
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.models.crowds import queries_for
 from mmdet_omdet.models.dense_proposals import Cells, DenseProposals
+from mmdet_omdet.models.homes import looks_of
 from mmdet_omdet.models.task import EncodedTasks
 from mmdet_omdet.models.text_encoder import TextEncoder
 from mmdet_omdet.ops.roi_pool import Pyramid
@@ -24,11 +26,13 @@ class Scene:
     Attributes:
         start: The dense cells, or the learned (B, N, 4) boxes and (B, N, d) queries.
         queries: N, unless the maps have fewer cells.
+        looks: (B, D) what the images look like, if labels are to stay at home.
     """
 
     pyramid: Pyramid
     start: Cells | tuple[Tensor, Tensor]
     queries: int
+    looks: Tensor | None = None
 
 
 @dataclass
@@ -59,6 +63,9 @@ class Cascade(nn.Module):
         with_cp: Recompute each block in the backward pass, to save memory.
         test_cfg: ``max_per_img``; ``nms_threshold`` if duplicates are to be removed; and
             ``shortlist=False`` for a task for every K labels, not one of the likeliest K.
+            ``any_word=True`` guesses at words that the model cannot know, and ``anywhere=True``
+            looks for a label also in images like those of another data set. Both are the default
+            of the paper's models, which have no dense proposals.
     """
 
     def __init__(
@@ -84,6 +91,8 @@ class Cascade(nn.Module):
         self.with_cp = with_cp
         self.test_cfg = test_cfg or {}
         self.shortlist = self.test_cfg.get('shortlist', True)
+        self.any_word = self.test_cfg.get('any_word', dense_proposals is None)
+        self.anywhere = self.test_cfg.get('anywhere', dense_proposals is None)
         self.text_encoder: TextEncoder = MODELS.build(
             dict(type='TextEncoder', dim=dim, with_task=fusion == 'deep') | (text_encoder or {})
         )
@@ -102,12 +111,25 @@ class Cascade(nn.Module):
     ) -> Scene:
         """Prepare a batch, whose unpadded heights and widths are ``sizes``, for any task."""
         pyramid = Pyramid(self.pooled_maps(maps), self.strides)
+        has_homes = not (self.training or self.anywhere or self.text_encoder.homes is None)
+        looks = looks_of(maps, self.strides, sizes) if has_homes else None
         if self.dense is not None:
             count = queries_for(self.dense.objects[0], self.dense.num_queries)
-            return Scene(pyramid, self.dense.cells(maps, self.strides, sizes), count)
+            return Scene(pyramid, self.dense.cells(maps, self.strides, sizes), count, looks)
         if proposals is None:
             raise UserError("OmDetHead needs the detector's rpn_head, or dense_proposals.")
-        return Scene(pyramid, proposals, proposals[0].shape[1])
+        return Scene(pyramid, proposals, proposals[0].shape[1], looks)
+
+    def narrowed(self, scene: Scene, words: Sequence[Tensor]) -> Sequence[Tensor]:
+        """``TextEncoder.words``, with the labels that are out of place turned into padding.
+
+        The image then gets the task and the queries that its own data set would give it.
+        """
+        if scene.looks is None:
+            return words
+        images, tokens, token_padding, labels, padding = words
+        away = partial(self.text_encoder.out_of_place, looks=scene.looks[images])
+        return images, tokens, token_padding | away(tokens), labels, padding | away(labels)
 
     def forward(self, scene: Scene, tasks: EncodedTasks, depth: int | None = None) -> Stages:
         """Run the cascade, or its first ``depth`` blocks, for each task."""

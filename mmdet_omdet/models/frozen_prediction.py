@@ -44,8 +44,8 @@ def find_frozen(model: Any, inputs: Tensor, samples: SampleList, rescale: bool) 
     """``model.find``, by a copy that is made again whenever the model has changed."""
     head, dtype = model.roi_head, fast_dtype(inputs.device)
     dense = head.dense and (head.dense.num_queries, head.dense.iou_threshold)
-    settings = (inputs.device, dtype, head.max_labels, head.shortlist, dense)
-    requests = tuple(map(head.request, samples))
+    settings = (inputs.device, dtype, head.max_labels, head.shortlist, head.anywhere, dense)
+    requests = head.requests(samples)
     sizes, proposals = starting_point(model.proposals(inputs, samples), samples, inputs.device)
     # What the copy keeps must be usable in and outside of inference mode.
     with torch.inference_mode(False), torch.no_grad():
@@ -55,11 +55,11 @@ def find_frozen(model: Any, inputs: Tensor, samples: SampleList, rescale: bool) 
         found = COPIES[model].answer(inputs, sizes, *asked.words, *(proposals or ()))
     # Checked afterwards, while a GPU is still busy with the answer.
     is_current = is_new or COPIES[model].matches(model)
-    detections = prediction.report(head, asked, found, samples, rescale)
+    detections = prediction.by_image(asked, prediction.report(head, asked, found, samples, rescale))
     if not is_current:
         del COPIES[model]
         return find_frozen(model, inputs, samples, rescale)
-    for image in prediction.crowded(head, asked, found):
+    for image in {requests[index][0] for index in prediction.crowded(head, asked, found)}:
         own = slice(image, image + 1)
         detections[own] = model.find(inputs[own], samples[own], rescale)
     return detections

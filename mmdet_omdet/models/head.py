@@ -16,6 +16,7 @@ from mmdet_omdet.models import prediction
 from mmdet_omdet.models.cascade import Cascade, Scene
 from mmdet_omdet.models.crowds import note_too_few, queries_for
 from mmdet_omdet.models.dense_proposals import Cells
+from mmdet_omdet.models.known_words import note_unknown, within_reach
 from mmdet_omdet.models.loss import SetLoss
 from mmdet_omdet.models.matching import stage_assigners
 from mmdet_omdet.models.task import Task, Wording
@@ -33,6 +34,10 @@ class OmDetHead(Cascade):
         loss: Arguments of ``SetLoss``.
         train_cfg: ``assigner``, or as in Sparse R-CNN a list with one such entry per stage.
         args, kwargs: Those of ``Cascade``.
+
+    Attributes:
+        also_merged: Also ask for a sample's labels together with the model's other ones, and put
+            those detections into the ``merged`` of its own.
     """
 
     with_bbox = True
@@ -48,6 +53,8 @@ class OmDetHead(Cascade):
     ) -> None:
         super().__init__(*args, **kwargs)
         self.set_loss = SetLoss(stage_assigners(train_cfg), **(loss or {}))
+        self.also_merged = False
+        self._named_unknown: set[str] = set()
 
     def loss(
         self, maps: Sequence[Tensor], proposals: InstanceList | None, samples: SampleList
@@ -85,15 +92,32 @@ class OmDetHead(Cascade):
         rescale: bool = False,
     ) -> InstanceList:
         """Detections of each image; ``labels`` index the names that it was given."""
-        asked = prediction.questions(self, [self.request(sample) for sample in samples])
+        asked = prediction.questions(self, self.requests(samples))
         scene = self.look(maps, *starting_point(proposals, samples, maps[0].device))
         found = prediction.answer(self, scene, asked.words)
         results = prediction.report(self, asked, found, samples, rescale)
-        for image, count in prediction.crowded(self, asked, found).items():
-            own = asked.of_image(image)
+        for index, count in prediction.crowded(self, asked, found).items():
+            own = asked.of_request(index)
             found = prediction.answer(self, replace(scene, queries=count), own.words)
-            (results[image],) = prediction.report(self, own, found, [samples[image]], rescale)
-        return results
+            (results[index],) = prediction.report(self, own, found, samples, rescale)
+        return prediction.by_image(asked, results)
+
+    def requests(self, samples: SampleList) -> tuple[tuple[int, Wording], ...]:
+        """What is asked in prediction, as ``Questions`` holds it."""
+        own = [*enumerate(self.answerable(self.request(sample)) for sample in samples)]
+        merged = [(image, self._merged(request)) for image, request in own if self.also_merged]
+        return (*own, *(pair for pair in merged if pair not in own))
+
+    def answerable(self, request: Wording) -> Wording:
+        """Mark the words that the model cannot know, and name each to the user once."""
+        if self.any_word or self.text_encoder.may_know_new_words:
+            return request
+        request = within_reach(self.text_encoder, request)
+        new = sorted(request.unknown - self._named_unknown)
+        if new and self.text_encoder.tower.name:  # The commands explain fixed classes themselves.
+            self._named_unknown.update(new)
+            note_unknown(new)
+        return request
 
     def request(self, sample: DetDataSample) -> Wording:
         """What a sample asks for."""
@@ -110,6 +134,16 @@ class OmDetHead(Cascade):
         if self.dense is not None:
             counts = [len(image) for image in images]
             self.dense.objects = statistics.median_low(counts), max(counts)
+
+    def _merged(self, request: Wording) -> Wording:
+        """With the model's other labels at the end, if it has any of these."""
+        labels = self.text_encoder.labels
+        asked = {*request.phrases, *self.text_encoder.phrases_for(request.names)}
+        others = {name: phrase for name, phrase in labels.items() if phrase not in asked}
+        if request.caption is not None or len(others) == len(labels):
+            return request
+        names, phrases = (*request.names, *others), (*request.phrases, *others.values())
+        return replace(request, names=names, phrases=phrases)
 
     def _make_room(self, scene: Scene, objects: int) -> None:
         """Give a training batch the queries for its most crowded image."""

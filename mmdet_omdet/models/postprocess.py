@@ -8,6 +8,7 @@ from mmengine.structures import InstanceData
 from torch import Tensor
 from torchvision.ops import batched_nms
 
+from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.task import Wording
 from mmdet_omdet.ops.host_values import sent
 
@@ -38,7 +39,8 @@ def detections(
     corner, factor = sent([sample.img_shape[::-1] * 2, scale * 2], trails.device, trails.dtype)
     trails = trails.clamp(min=0).minimum(corner) / factor
     boxes = trails[:, -1]
-    kept = ((boxes[:, 2:] > boxes[:, :2]).all(1) & (labels >= 0)).nonzero()[:, 0]
+    is_asked = (labels >= 0) & ~(best.flatten() < PADDING_LOGIT / 2)
+    kept = ((boxes[:, 2:] > boxes[:, :2]).all(1) & is_asked).nonzero()[:, 0]
     if nms_threshold is None:
         order = scores[kept].argsort(descending=True, stable=True)
     else:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import torch
 from mmdet.structures import SampleList
 from mmdet.utils import InstanceList
+from mmengine.structures import InstanceData
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
@@ -14,7 +15,7 @@ from mmdet_omdet.models.cascade import Cascade, Scene
 from mmdet_omdet.models.crowds import MOST_QUERIES, cells_in_need, note_too_few, queries_in_need
 from mmdet_omdet.models.dense_proposals import Cells
 from mmdet_omdet.models.postprocess import detections
-from mmdet_omdet.models.task import Wording, chunked_tasks
+from mmdet_omdet.models.task import Task, Wording, chunked_tasks
 from mmdet_omdet.ops.host_values import sent
 
 # Queries refined at once. A CPU is fastest while they fit its cache.
@@ -29,34 +30,36 @@ class Questions:
     """The R tasks of a batch, as tensors.
 
     Attributes:
-        tasks_per_image: The tasks of an image follow each other.
-        label_ids: (R, k) the position of each label in its image's list; -1 at the padding.
+        requests: Each with the index of its image. An image's second one is its merged list.
+        tasks_per_request: The tasks of a request follow each other.
+        label_ids: (R, k) the position of each label in its request; -1 at the padding.
         words: What ``TextEncoder.words`` gives.
     """
 
-    requests: Sequence[Wording]
-    tasks_per_image: list[int]
+    requests: Sequence[tuple[int, Wording]]
+    tasks_per_request: list[int]
     label_ids: Tensor
     words: tuple[Tensor, ...]
 
-    def of_image(self, image: int) -> 'Questions':
-        """The tasks of one image, which still name its place in the batch."""
+    def of_request(self, index: int) -> 'Questions':
+        """The tasks of one request, which still name its image's place in the batch."""
         parts = (self.label_ids, *self.words)
-        ids, *words = (part.split(self.tasks_per_image)[image] for part in parts)
-        return Questions([self.requests[image]], [len(ids)], ids, tuple(words))
+        ids, *words = (part.split(self.tasks_per_request)[index] for part in parts)
+        return Questions([self.requests[index]], [len(ids)], ids, tuple(words))
 
 
-def questions(head: Cascade, requests: Sequence[Wording]) -> Questions:
+def questions(head: Cascade, requests: Sequence[tuple[int, Wording]]) -> Questions:
     """An image whose labels are to be shortlisted gets one task that holds them all."""
-    is_shortlisted = head.shortlist and all(request.caption is None for request in requests)
-    by_image = [
+    is_shortlisted = head.shortlist and all(request.caption is None for _, request in requests)
+    by_request = [
         chunked_tasks(image, request, len(request.names) if is_shortlisted else head.max_labels)
-        for image, request in enumerate(requests)
+        or [Task(image, (next(iter(head.text_encoder.rows)),), (-1,))]  # All are unknown.
+        for image, request in requests
     ]
-    tasks = [task for own in by_image for task in own]
+    tasks = [task for own in by_request for task in own]
     ids = pad_sequence([torch.tensor(task.label_ids) for task in tasks], True, -1)
     words = head.text_encoder.words(tasks)
-    return Questions(requests, [len(own) for own in by_image], sent(ids, words[0].device), words)
+    return Questions(requests, list(map(len, by_request)), sent(ids, words[0].device), words)
 
 
 def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -66,6 +69,7 @@ def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor
         (R, N, S + 1, 4) each query's box at the start and after each block, the last block's
         (R, N, k) logits, and (R,) how many queries a crowded task needs.
     """
+    words = head.narrowed(scene, words)
     images, _, _, labels, padding = words
     if labels.shape[1] > head.max_labels:
         # The likeliest labels become the task. All are still scored, which keeps the rare finds.
@@ -76,32 +80,39 @@ def answer(head: Cascade, scene: Scene, words: Sequence[Tensor]) -> tuple[Tensor
 
 
 def crowded(head: Cascade, asked: Questions, found: Sequence[Tensor]) -> dict[int, int]:
-    """The images that should be asked again, each with a larger number of queries."""
+    """The requests that should be asked again, each with a larger number of queries."""
     count = found[1].shape[1]
     more: dict[int, int] = {}
     most = MOST_QUERIES if head.dense else count
-    for image, own in enumerate(found[2].cpu().split(asked.tasks_per_image)):
+    for index, own in enumerate(found[2].cpu().split(asked.tasks_per_request)):
         if (needed := int(own.max())) > most:
             note_too_few(most, head.dense is not None)
         if min(needed, most) > count:
-            more[image] = min(needed, most)
+            more[index] = min(needed, most)
     return more
 
 
 def report(
     head: Cascade, asked: Questions, found: Sequence[Tensor], samples: SampleList, rescale: bool
 ) -> InstanceList:
-    """Each image's detections, from what ``answer`` gave."""
+    """The detections for each request, from what ``answer`` gave."""
     test_cfg = dict(max_per_img=300) | dict(head.test_cfg)
     if head.dense:  # More queries keep more detections.
         test_cfg['max_per_img'] *= math.ceil(found[1].shape[1] / head.dense.num_queries)
-    by_image = (part.split(asked.tasks_per_image) for part in (*found[:2], asked.label_ids))
+    parts = (part.split(asked.tasks_per_request) for part in (*found[:2], asked.label_ids))
     return [
-        detections(trails, logits, label_ids, request, sample, test_cfg, rescale)
-        for trails, logits, label_ids, request, sample in zip(
-            *by_image, asked.requests, samples, strict=True
-        )
+        detections(trails, logits, label_ids, request, samples[image], test_cfg, rescale)
+        for trails, logits, label_ids, (image, request) in zip(*parts, asked.requests, strict=True)
     ]
+
+
+def by_image(asked: Questions, results: InstanceList) -> InstanceList:
+    """Each image's detections. Those for its merged list become their ``merged``."""
+    own: dict[int, InstanceData] = {}
+    for (image, _), found in zip(asked.requests, results, strict=True):
+        if own.setdefault(image, found) is not found:
+            own[image].set_metainfo(dict(merged=found))
+    return list(own.values())
 
 
 def _run(

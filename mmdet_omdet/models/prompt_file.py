@@ -18,12 +18,15 @@ FORMAT = 1
 def save_prompt(detector: Detector, path: Path, images: dict | None = None) -> None:
     """Write the tuned features of the model's own labels, and the ``images`` of its history."""
     encoder = detector.text_encoder
+    # In the table's order, so that loading gives them the rows that the homes refer to.
+    phrases = sorted(encoder.prompted, key=encoder.rows.__getitem__)
     content = dict(
         omdet_prompt=FORMAT,
         base=_fingerprint(detector.model),
         labels=encoder.labels,
-        phrases=encoder.prompted,
-        features=encoder.features(encoder.prompted).detach().cpu(),
+        phrases=phrases,
+        features=encoder.features(phrases).detach().cpu(),
+        homes=encoder.homes and encoder.homes.stored(),
         images=images,
     )
     with atomic_path(path) as partial, partial.open('wb') as file:
@@ -41,6 +44,7 @@ def load_prompt(detector: Detector, path: str | Path) -> None:
         raise UserError(f'{path} was tuned for another model. Give the one it was started from.')
     encoder.store(content['phrases'], content['features'])
     encoder.labels = content['labels']
+    encoder.restore_homes(content.get('homes'))
 
 
 def _fingerprint(model: nn.Module) -> str:

@@ -8,11 +8,16 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Wording:
-    """An image's labels, what the text tower is told for each, and perhaps a caption."""
+    """An image's labels, what the text tower is told for each, and perhaps a caption.
+
+    Attributes:
+        unknown: The names that the model cannot know. They get no boxes.
+    """
 
     names: tuple[str, ...]
     phrases: tuple[str, ...]
     caption: str | None = None
+    unknown: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,8 @@ def chunked_tasks(image: int, request: Wording, limit: int) -> list[Task]:
     The labels are sorted first, so that the order in which they were given changes nothing.
     """
     first_position = {name: index for index, name in reversed(list(enumerate(request.names)))}
-    ordered = sorted((request.phrases[index], name) for name, index in first_position.items())
+    known = first_position.keys() - request.unknown
+    ordered = sorted((request.phrases[first_position[name]], name) for name in known)
     count = math.ceil(len(ordered) / limit)
     return [
         Task(

@@ -12,6 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.models.attention import lone_attention, self_attention
+from mmdet_omdet.models.homes import Homes
 from mmdet_omdet.models.no_tower import NoTower
 from mmdet_omdet.models.task import EncodedTasks, Task
 from mmdet_omdet.models.text_tower import TextTower, with_signature
@@ -20,6 +21,8 @@ from mmdet_omdet.ops.host_values import sent
 # Training draws tasks of every length, and a CPU builds and keeps bfloat16 kernels for each.
 LENGTH_STEP = 16
 SAME_FEATURE = 0.9999  # as a cosine
+# From so many names on, COCO's number, a model may have learned how words relate to images.
+MANY_NAMES = 80
 
 
 class _Branch(nn.Module):
@@ -60,9 +63,13 @@ class TextEncoder(nn.Module):
 
     Attributes:
         labels: The model's own label names, each with the phrase that stands for it.
+        read_captions: Whether it was trained on any. A file of 0.3.0 does not say: None.
+        homes: What the images of its data sets look like, if these can be told apart.
+        starts_with_words: Whether the untrained model already understands the tower.
     """
 
     table: Tensor
+    starts_with_words = False
     tower_class = TextTower
 
     def __init__(
@@ -83,6 +90,14 @@ class TextEncoder(nn.Module):
         self.register_buffer('table', torch.zeros(0, self.tower_dim), persistent=False)
         self.prompt: nn.Parameter | None = None
         self.prompted: list[str] = []
+        self.read_captions: bool | None = False
+        self.homes: Homes | None = None
+
+    @property
+    def may_know_new_words(self) -> bool:
+        """Whether anything could have taught it a word that it was not trained on."""
+        has_few_names = 0 < len(self.rows) < MANY_NAMES
+        return self.starts_with_words or bool(self.read_captions) or not has_few_names
 
     def forward(self, tasks: Sequence[Task]) -> EncodedTasks:
         """Encode the words of each task of a training step."""
@@ -115,8 +130,20 @@ class TextEncoder(nn.Module):
         if self.task_branch is None:
             tokens, token_padding = labels[:, :0], token_padding[:, :0]
         else:
+            # Attention needs a token, also where every label is out of place.
+            token_padding = token_padding & ~token_padding.all(1, keepdim=True)
             tokens = self.task_branch(tokens, token_padding)
         return EncodedTasks(images, tokens, token_padding, labels, label_padding)
+
+    def out_of_place(self, features: Tensor, looks: Tensor) -> Tensor:
+        """(R, k): which (R, k, tower_dim) features are of labels not at home in (R, D) looks."""
+        assert self.homes is not None
+        with torch.autocast(features.device.type, enabled=False):
+            away = self.homes(looks)
+            stored = F.normalize(self._prompted_table()[: away.shape[1]])
+            is_same = F.normalize(features.float(), dim=-1) @ stored.T > SAME_FEATURE
+        # Two data sets may spell one word differently, and it is at home in both.
+        return is_same.any(2) & ~(is_same & ~away[:, None]).any(2)
 
     def phrases_for(self, names: Sequence[str]) -> tuple[str, ...]:
         """What the tower is told: for one of the model's own labels its phrase, else the name."""
@@ -135,16 +162,12 @@ class TextEncoder(nn.Module):
         """Make these the model's own labels, and store their features.
 
         Args:
-            vocabularies: For each data set, its class names with their phrases. A name that
-                stands for itself keeps the phrase that the model knows it by.
+            vocabularies: For each data set, its class names with their phrases; none for captions.
         """
         meanings: dict[str, dict[str, None]] = {}
         for given in vocabularies:
-            known = self.phrases_for(list(given))
-            vocabulary = {
-                name: own if phrase == name else phrase
-                for (name, phrase), own in zip(given.items(), known, strict=True)
-            }
+            self.read_captions = self.read_captions or not given
+            vocabulary = self.resolved(given)
             self._store_distinct(sorted(set(vocabulary.values())))
             for name, phrase in vocabulary.items():
                 meanings.setdefault(name, {})[phrase] = None
@@ -154,6 +177,11 @@ class TextEncoder(nn.Module):
             for name, phrases in meanings.items()
             for phrase in phrases
         }
+
+    def resolved(self, vocabulary: Mapping[str, str]) -> dict[str, str]:
+        """A name that stands for itself gets the phrase that the model knows it by."""
+        pairs = zip(vocabulary.items(), self.phrases_for(list(vocabulary)), strict=True)
+        return {name: own if phrase == name else phrase for (name, phrase), own in pairs}
 
     def store(self, phrases: Sequence[str], features: Tensor) -> None:
         """Keep ``features`` for ``phrases``, replacing any stored earlier."""
@@ -167,6 +195,10 @@ class TextEncoder(nn.Module):
         """Give each of these stored phrases a learnable offset to its feature."""
         self.prompted = sorted(set(phrases))
         self.prompt = nn.Parameter(self.table.new_zeros(len(self.prompted), self.tower_dim))
+
+    def restore_homes(self, stored: str | None) -> None:
+        """Take what ``Homes.stored`` gave."""
+        self.homes = Homes.from_stored(stored).to(self.table.device) if stored else None
 
     def _prompted_table(self) -> Tensor:
         if self.prompt is None:
@@ -185,11 +217,14 @@ class TextEncoder(nn.Module):
             self.store([phrases[index]], with_signature(features[index], phrases[index])[None])
 
     def _stored_words(self) -> dict[str, Any]:
-        return dict(labels=self.labels, phrases=list(self.rows))
+        words = dict(labels=self.labels, phrases=list(self.rows), captions=self.read_captions)
+        return words | dict(homes=self.homes and self.homes.stored())
 
     def _restore_words(self, words: dict[str, Any]) -> None:
         self.labels = words['labels']
         self.rows = {phrase: row for row, phrase in enumerate(words['phrases'])}
+        self.read_captions = words.get('captions', None if self.labels else True)
+        self.restore_homes(words.get('homes'))
 
     def _save_to_state_dict(self, destination: dict, prefix: str, keep_vars: bool) -> None:
         # As tensors, because mmengine broadcasts every entry of a state dict.

@@ -14,7 +14,8 @@ FROM_SPARSE_RCNN = {
     '.attention.attn.': '.attention.',
     '.instance_interactive_conv': '.interaction',
 }
-STORED_TEXT = ('text_encoder.words', 'text_encoder.table')
+STORED_WORDS = 'text_encoder.words'
+STORED_TEXT = (STORED_WORDS, 'text_encoder.table')
 # A detector that was given more queries keeps those that it had.
 QUERIES = ('query_embedding.weight', 'proposal_bboxes.weight', 'proposal_features.weight')
 

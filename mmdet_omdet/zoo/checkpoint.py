@@ -98,10 +98,14 @@ def require_format(version: int, latest: int, path: str | Path) -> None:
 
 def describe(config: Config, model: dict[str, Any], data: dict[str, list[dict]]) -> dict[str, Any]:
     """The entry ``meta['omdet']`` of a checkpoint, whose model has the config ``model``."""
-    loader = config.get('test_dataloader') or config.get('val_dataloader')
-    pipeline = pipeline_of(loader['dataset']) if loader else []
-    model = without_downloads(model)
+    model, pipeline = without_downloads(model), test_pipeline_of(config)
     return dict(format=FORMAT, model=model, pipeline=to_plain(pipeline), data=to_plain(data))
+
+
+def test_pipeline_of(config: Config) -> list[dict]:
+    """The steps that prepare an image for a trained model, if the config has any."""
+    loader = config.get('test_dataloader') or config.get('val_dataloader')
+    return pipeline_of(loader['dataset']) if loader else []
 
 
 def pipeline_of(dataset: dict) -> list[dict]:

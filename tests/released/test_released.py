@@ -2,6 +2,7 @@
 
 import csv
 import json
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,9 @@ def runs():
 
 
 @pytest.mark.parametrize('name', jobs.DETECTIONS)
-def test_a_model_detects_the_same(name):
+def test_a_model_detects_the_same(name, monkeypatch):
+    if name == 'OmDet with a new word':  # The release always guessed.
+        monkeypatch.setattr(jobs, 'OmDetInferencer', partial(jobs.OmDetInferencer, any_word=True))
     assert_same_detections(jobs.DETECTIONS[name](), RESULTS[name], 1e-3)
 
 

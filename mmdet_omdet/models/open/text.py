@@ -58,6 +58,7 @@ class OwlTextEncoder(TextEncoder):
     does not spoil other words, and a label with few images moves only a little.
     """
 
+    starts_with_words = True
     tower_class = OwlTextTower
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
