@@ -7,9 +7,9 @@ from mmdet_omdet.table import aligned
 COLUMNS = (
     *('split', 'images', 'trained_on'),
     *('AP', 'AP50', 'AP75', 'APr', 'APc', 'APf', 'R@1', 'R@5', 'R@10'),
-    *('AP_merged', 'stray_images'),
+    *('AP_merged', 'other_labels'),
 )
-_TITLES = {'trained_on': 'trained on', 'AP_merged': 'AP merged', 'stray_images': 'strays'}
+_TITLES = {'trained_on': 'trained on', 'AP_merged': 'AP merged', 'other_labels': 'other labels'}
 
 
 def print_figures(report: Mapping[str, dict]) -> None:

@@ -16,7 +16,7 @@ from mmdet_omdet.formats.class_names import match_names
 from mmdet_omdet.formats.records import ANY_CLASS
 from mmdet_omdet.progress import note
 
-STRAY_SCORE = 0.3  # the default threshold of detections
+CONFIDENT_SCORE = 0.3  # the default threshold of detections
 
 
 def with_mean(report: Mapping[str, dict]) -> dict[str, dict]:
@@ -37,7 +37,7 @@ class OmDetMetric(BaseMetric):
         classes: The names of a fixed-class detector's outputs, if not the data set's own order.
         merged: Also ask an OmDet for each set's labels together with its others. 'AP_merged' is
             then the AP of the set's own classes. A box for another label is neither right nor
-            wrong in it, and 'stray_images' is the share of images with a confident one.
+            wrong in it, and 'other_labels' is the share of images with a confident one.
     """
 
     def __init__(
@@ -67,7 +67,7 @@ class OmDetMetric(BaseMetric):
                 boxes, scores, labels = _arrays(found['merged'])
                 keep = labels < len(sample['text'])
                 result.merged = ImageResult(record, boxes[keep], scores[keep], labels[keep])
-                result.has_stray = bool((scores[~keep] >= STRAY_SCORE).any())
+                result.has_other_label = bool((scores[~keep] >= CONFIDENT_SCORE).any())
             self.results.append((sample['data_set'], result))
 
     def compute_metrics(self, results: list[tuple[str, ImageResult]]) -> dict[str, Any]:
@@ -104,7 +104,7 @@ class OmDetMetric(BaseMetric):
         )
         if 'AP' in figures and (merged := [image.merged for image in images if image.merged]):
             figures['AP_merged'] = average_precision(merged, facts['classes'], {}, {}, rules)['AP']
-            figures['stray_images'] = float(np.mean([image.has_stray for image in images]))
+            figures['other_labels'] = float(np.mean([image.has_other_label for image in images]))
         return figures
 
 

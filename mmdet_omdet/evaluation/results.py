@@ -13,7 +13,7 @@ class ImageResult:
 
     Attributes:
         merged: The result for the record's classes when the model's other labels are asked too.
-        has_stray: Whether one of those others got a confident box.
+        has_other_label: Whether one of those others got a confident box.
     """
 
     record: Record
@@ -21,4 +21,4 @@ class ImageResult:
     scores: np.ndarray
     labels: np.ndarray
     merged: 'ImageResult | None' = None
-    has_stray: bool = False
+    has_other_label: bool = False

@@ -79,11 +79,11 @@ def test_detect_names_the_asked_labels_that_stay_at_home(root, tmp_path, capsys)
 def test_the_merged_list_is_scored_in_the_same_pass(root, monkeypatch):
     seen, forward = [], TimmBackbone.forward
     monkeypatch.setattr(TimmBackbone, 'forward', lambda *a: seen.append(len(a[1])) or forward(*a))
-    monkeypatch.setattr(metric, 'STRAY_SCORE', 0)
+    monkeypatch.setattr(metric, 'CONFIDENT_SCORE', 0)
     row = measure(root / 'run', [root / 'sea'])['sea']
-    assert (row['AP_merged'], row['stray_images']) == (pytest.approx(row['AP']), 0)
+    assert (row['AP_merged'], row['other_labels']) == (pytest.approx(row['AP']), 0)
     assert sum(seen) == row['images']
-    assert measure(root / 'run', [root / 'sea'], anywhere=True)['sea']['stray_images'] == 1
+    assert measure(root / 'run', [root / 'sea'], anywhere=True)['sea']['other_labels'] == 1
     validated = json.loads((root / 'run' / 'metrics.json').read_text())
     assert validated['sea']['AP_merged'] == pytest.approx(validated['sea']['AP'])
 
@@ -150,7 +150,7 @@ def test_omdet_open_keeps_its_labels_at_home_and_other_words_everywhere(root, tm
     changes = (f'{key}={value}' for key, value in changes_for(tmp_path / 'owl').items())
     options = dict(config='omdet_open', options=['--cfg-options', *changes])
     assert (
-        train(tmp_path / 'run', root / 'sea', root / 'land', **options)['sea']['stray_images'] == 0
+        train(tmp_path / 'run', root / 'sea', root / 'land', **options)['sea']['other_labels'] == 0
     )
     assert labels_in(tmp_path / 'run', 'land', labels=['fish', 'zebra']) == {'zebra'}
 
