@@ -116,7 +116,8 @@ options = dict(data=[{str(trained / 'pets')!r}], start={str(trained / 'run/model
 # One step at the full rate may undo so brief a training, under any torch.
 slowly = {{'optim_wrapper.optimizer.lr': 1e-5}}
 run = train('omdet_nano', steps=2, size=96, cfg_options=slowly, **options)
-found = mmdet_omdet.OmDetInferencer(run.work_dir)(options['data'], ['zebra'])['predictions']
+guesser = mmdet_omdet.OmDetInferencer(run.work_dir, any_word=True)
+found = guesser(options['data'], ['zebra'])['predictions']
 print(found[0]['label_names'][0], run.metrics['pets']['AP50'])
 """
     name, precision = run(
