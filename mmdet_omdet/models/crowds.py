@@ -9,10 +9,9 @@ from mmdet_omdet.progress import note
 
 QUERIES_PER_OBJECT = 2
 MOST_QUERIES = 4096
-CONFIDENT_SCORE = 0.3  # the default threshold of detections
 # An image is crowded if even its weakest proposal scores the first. Every cell that scores the
 # second then gets a query.
-CROWDED_SCORE, PROMISING_SCORE = 0.25, 0.15
+CROWDED_SCORE, PROMISING_SCORE = 0.35, 0.15
 # Learned proposals have no score. They are too few if this share of them ends above the threshold.
 FULL, CONFIDENT_SCORE = 0.8, 0.3
 
