@@ -44,4 +44,5 @@ test_dataloader = val_dataloader
 
 custom_hooks = [dict(type='OmDetHook'), dict(type='FrozenPassHook')]
 optim_wrapper = dict(optimizer=dict(lr=2e-3))
-train_cfg = dict(validate_first=True, save_minutes=2)
+# A few images are soon learned by heart.
+train_cfg = dict(validate_first=True, save_minutes=2, most_epochs=30)

@@ -38,15 +38,15 @@ class OmDetHook(Hook):
 
     priority = 'ABOVE_NORMAL'  # An EMAHook must get the converted weights.
     _start: Checkpoint | None = None
+    _is_prepared = False
     _survey: HomeSurvey | None = None
 
     def before_train(self, runner: Any) -> None:
         """Name the training classes, and remember the training images."""
         adopt_training_labels(runner)
-        if (detector := detector_of(runner.model)).reads_names:
-            detector.model.roi_head.expect(*sampled_objects(runner.train_dataloader.dataset))
         share_labels(runner)
-        runner.survey = self._survey = HomeSurvey(runner) if detector.reads_names else None
+        reads_names = detector_of(runner.model).reads_names
+        runner.survey = self._survey = HomeSurvey(runner) if reads_names else None
         earlier = getattr(runner, 'history', None) or recall(self._start)
         runner.history = after_training(earlier, runner.train_dataloader.dataset)
         loop = runner.train_loop
@@ -54,6 +54,13 @@ class OmDetHook(Hook):
             # This loop starts its workers when it is built, before the data set had the names.
             loop.dataloader._iterator = None
             loop.dataloader_iterator = type(loop.dataloader_iterator)(loop.dataloader)
+
+    def before_train_epoch(self, runner: Runner) -> None:
+        """Tell the head what its images hold; not sooner, or a first validation would change."""
+        if not self._is_prepared and (detector := detector_of(runner.model)).reads_names:
+            detector.model.roi_head.expect(*sampled_objects(runner.train_dataloader.dataset))
+            share_labels(runner)
+            self._is_prepared = True
 
     def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         """What the data sets looked like to the old weights says nothing of the new ones."""

@@ -34,6 +34,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
         val_steps: Also validate every so many steps.
         val_begin, dynamic_intervals: As in mmengine's loops.
         save_minutes: How much training a killed run may lose.
+        most_epochs: End a run of ``minutes`` sooner, if it comes to so many epochs.
         validate_first: Also measure the model before it is trained.
 
     Attributes:
@@ -56,6 +57,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
         val_steps: int | None = None,
         val_begin: int = 1,
         dynamic_intervals: list[tuple[int, int]] | None = None,
+        most_epochs: float = math.inf,
     ) -> None:
         endless = max_iters is not None or minutes is not None
         if endless and not any(map(_watches_figures, runner.hooks)):
@@ -66,7 +68,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
             raise UserError('There are fewer images than one batch needs; lower the batch size.')
         if max_iters is not None and minutes is None:
             self._max_iters = max_iters
-        self.minutes = minutes
+        self.minutes, self.most_epochs = minutes, most_epochs
         self.schedule = Schedule(**(schedule or {}))
         self.val_steps = val_steps
         self.save_minutes = save_minutes
@@ -206,10 +208,9 @@ class ScheduleLoop(EpochBasedTrainLoop):
         if self.minutes is None:
             self.done = (self._iter + 1) / self._max_iters
         else:
-            shared = [max(self.done, self._done_by_clock(self.minutes))]
-            broadcast_object_list(
-                shared
-            )  # All ranks must take the same step size, and stop together.
+            by_epochs = (self._iter + 1) / (self.most_epochs * len(self.dataloader))
+            shared = [max(self.done, self._done_by_clock(self.minutes), by_epochs)]
+            broadcast_object_list(shared)  # All ranks must step alike, and stop together.
             self.done = shared[0]
         if self.done >= 1:
             self._max_iters, self._max_epochs = self._iter + 1, self._epoch + 1

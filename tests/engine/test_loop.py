@@ -124,3 +124,10 @@ def test_an_image_that_breaks_in_a_worker_ends_with_one_line(data, tmp_path, mon
     assert omdet(*train_arguments(tmp_path, data), *workers) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert line.startswith('error: Cannot read the image')
+
+
+def test_a_run_of_minutes_ends_at_its_most_epochs(data, tmp_path, steps):
+    limit = ['--batch-size', 100, '--cfg-options', 'train_cfg.most_epochs=3']
+    arguments = ['--data', data, '--size', 96, '--minutes', 30, '--work-dir', tmp_path, *limit]
+    assert omdet('train', 'omdet_nano', *arguments) == 0
+    assert len(steps) == 3

@@ -75,7 +75,7 @@ class OwlTextEncoder(TextEncoder):
             if phrase in self.rows
         }
 
-    def embed(self, *words: Tensor) -> OpenTasks:  # type: ignore[override]
+    def embed(self, *words: Tensor) -> OpenTasks:
         """Also keep the tower's own features, and look up each label's trust by them."""
         directions = F.normalize(words[3].float(), dim=-1)
         trust = directions.new_ones(len(directions), 1, directions.shape[1])
