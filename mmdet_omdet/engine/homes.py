@@ -27,11 +27,11 @@ IMAGES, IMAGES_IN_ALL, IMAGES_OF_MANY = 128, 2048, 64
 GLANCE = 4  # Every fourth is looked at first.
 
 
-class HomeSurvey:
+class HomeFinder:
     """The ``Homes`` of a run's model. They fit only the weights of the step they were found at.
 
     Attributes:
-        images: How many images a survey runs the backbone on; none if there is nothing to find.
+        images: How many images it runs the backbone on; none if there is nothing to find.
     """
 
     def __init__(self, runner: Any) -> None:
@@ -104,7 +104,7 @@ class HomeSurvey:
 
     def _usable(self) -> Iterator[Sequence[int]]:
         """Each set's images; if time ran out for new ones, those that were seen."""
-        sampler, first = self._runner.train_dataloader.sampler, 0
+        sampler, first = self._runner.train_dataloader.batch_sampler.sampler, 0
         for part, _ in self._sets:
             usable: Sequence[int] = range(len(part))
             if getattr(sampler, 'only_seen', False):

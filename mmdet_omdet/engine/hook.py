@@ -13,7 +13,7 @@ from mmdet_omdet.datasets.catalog import PATH_FIELDS
 from mmdet_omdet.datasets.dataset import OmDetDataset
 from mmdet_omdet.datasets.stock import attach_names, parts_of, sampled_objects
 from mmdet_omdet.engine.averaging import share_labels
-from mmdet_omdet.engine.homes import HomeSurvey
+from mmdet_omdet.engine.homes import HomeFinder
 from mmdet_omdet.engine.past import after_training, described, recall
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.evaluation.metric import OmDetMetric
@@ -34,19 +34,19 @@ def adopt_training_labels(runner: Runner) -> None:
 class OmDetHook(Hook):
     """Gives the head the class names of any data set, converts Sparse R-CNN weights on loading,
     and makes checkpoints complete enough for ``omdet detect``. It keeps the model's ``History``
-    in ``runner.history``, and an OmDet's ``HomeSurvey`` in ``runner.survey``."""
+    in ``runner.history``, and an OmDet's ``HomeFinder`` in ``runner.home_finder``."""
 
     priority = 'ABOVE_NORMAL'  # An EMAHook must get the converted weights.
     _start: Checkpoint | None = None
     _is_prepared = False
-    _survey: HomeSurvey | None = None
+    _home_finder: HomeFinder | None = None
 
     def before_train(self, runner: Any) -> None:
         """Name the training classes, and remember the training images."""
         adopt_training_labels(runner)
         share_labels(runner)
         reads_names = detector_of(runner.model).reads_names
-        runner.survey = self._survey = HomeSurvey(runner) if reads_names else None
+        runner.home_finder = self._home_finder = HomeFinder(runner) if reads_names else None
         earlier = getattr(runner, 'history', None) or recall(self._start)
         runner.history = after_training(earlier, runner.train_dataloader.dataset)
         loop = runner.train_loop
@@ -64,16 +64,16 @@ class OmDetHook(Hook):
 
     def before_train_iter(self, runner: Runner, *args: Any, **kwargs: Any) -> None:
         """What the data sets looked like to the old weights says nothing of the new ones."""
-        if self._survey:
-            self._survey.forget()
+        if self._home_finder:
+            self._home_finder.forget()
 
     def before_val(self, runner: Runner) -> None:
         """Name the validation classes, whose order may be another."""
         self._name_classes(runner, runner.val_dataloader.dataset)
         # Validating on classes that training lacks is a test of new words.
         self._set_head(runner, runner.val_evaluator, any_word=True)
-        if self._survey:
-            self._survey.update()
+        if self._home_finder:
+            self._home_finder.update()
 
     def after_val(self, runner: Runner) -> None:
         """Let the head predict as usual."""
@@ -122,7 +122,7 @@ class OmDetHook(Hook):
         if detector.reads_names:
             meta['dataset_meta'] = dict(classes=detector.labels, palette='random')
         # last.pth is written often, and must not wait for anything that could fail.
-        if self._survey and 'progress' not in checkpoint and self._survey.update():
+        if self._home_finder and 'progress' not in checkpoint and self._home_finder.update():
             state = detector.model.state_dict()
             (key,) = (key for key in state if key.endswith(STORED_WORDS))
             checkpoint['state_dict'][key] = state[key]

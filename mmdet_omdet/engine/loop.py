@@ -222,7 +222,7 @@ class ScheduleLoop(EpochBasedTrainLoop):
         batch_size = self.dataloader.batch_sampler.batch_size * get_world_size()
         per_image = elapsed / ((self._iter + 1 - first_iter) * batch_size)
         held_out = len(runner.val_dataloader.dataset) if runner.val_loop else 0
-        held_out += runner.survey.passes if runner.survey else 0
+        held_out += runner.home_finder.passes if runner.home_finder else 0
         overhead = self._began - runner.started + TEST_COST * per_image * held_out + WRAP_UP_SECONDS
         # However slow the start and the validation are, training keeps half of the time.
         return first_done + elapsed / max(60 * minutes - overhead, 30 * minutes)

@@ -13,7 +13,7 @@ from support.tiny_owl import changes_for, save_owl
 from mmdet_omdet import OmDetInferencer
 from mmdet_omdet.apis import demo_data
 from mmdet_omdet.apis.test import test as measure
-from mmdet_omdet.engine.homes import HomeSurvey
+from mmdet_omdet.engine.homes import HomeFinder
 from mmdet_omdet.evaluation import metric
 from mmdet_omdet.models import crowds
 from mmdet_omdet.models.backbone import TimmBackbone
@@ -101,7 +101,7 @@ def test_the_graph_keeps_labels_at_home(root, tmp_path):
 
 
 def test_tuning_on_one_set_surveys_nothing_and_keeps_no_stale_homes(root, tmp_path, monkeypatch):
-    monkeypatch.delattr(HomeSurvey, '_looks')
+    monkeypatch.delattr(HomeFinder, '_looks')
     options = dict(config=thin_config(tmp_path), options=['--from', root / 'run'])
     assert 'AP_merged' not in train(tmp_path / 'run', root / 'sea', **options)['sea']
     assert labels_in(tmp_path / 'run', 'land') == {'fish', 'rock'}
@@ -130,13 +130,13 @@ def test_replay_a_prompt_and_a_resumed_run_have_homes(root, tmp_path):
 
 @pytest.mark.parametrize('buffers', [False, True])
 def test_the_homes_are_those_of_the_averaged_weights(root, tmp_path, buffers, monkeypatch):
-    weights, looks = [], HomeSurvey._looks
+    weights, looks = [], HomeFinder._looks
 
-    def watched(survey):
-        weights.append(survey._detector.model.neck.fpn_convs[0].conv.weight.clone())
-        return looks(survey)
+    def watched(home_finder):
+        weights.append(home_finder._detector.model.neck.fpn_convs[0].conv.weight.clone())
+        return looks(home_finder)
 
-    monkeypatch.setattr(HomeSurvey, '_looks', watched)
+    monkeypatch.setattr(HomeFinder, '_looks', watched)
     hook = f"custom_hooks = [dict(type='EMAHook', momentum=0.5, update_buffers={buffers})]"
     train(tmp_path / 'run', root / 'sea', root / 'land', config=thin_config(tmp_path, hook))
     saved = torch.load(tmp_path / 'run' / 'model.pth', weights_only=True)['state_dict']
