@@ -14,6 +14,7 @@ from mmdet_omdet.errors import UserError
 from mmdet_omdet.finetuning.fitting import use_mixtures
 from mmdet_omdet.progress import note
 from mmdet_omdet.shipped import SHIPPED
+from mmdet_omdet.zoo.hub_names import hub_source
 from mmdet_omdet.zoo.mmdet_files import named_config
 
 LOADERS = ('train_dataloader', 'val_dataloader', 'test_dataloader')
@@ -47,6 +48,11 @@ def _shipped_config(name: str) -> Path:
     if path.parts[:1] == ('configs',) and (SHIPPED / path).is_file() and not path.parent.exists():
         note(f'There is no {name} here, so the shipped config {path.stem} is used.')
         return SHIPPED / path
+    if name != path.stem and hub_source(name):
+        raise UserError(
+            f'There is no config file {name}. A detector of the hub is trained with '
+            f'"omdet train pretrained --from {name}".'
+        )
     if name != path.stem:
         hint = f' For the shipped one, give its name alone: {path.stem}.' * (path.stem in shipped)
         raise UserError(f'There is no config file {name}.{hint}')

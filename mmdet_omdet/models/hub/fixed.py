@@ -1,5 +1,6 @@
 """The detectors that ``AutoModelForObjectDetection`` loads, with transformers' own loss."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor
 
 from mmdet_omdet.errors import UserError
 from mmdet_omdet.formats.class_names import match_names
+from mmdet_omdet.models.crowds import FULL, note_too_few
 from mmdet_omdet.models.hub.base import HubModel, alike, stacked
 from mmdet_omdet.models.hub.pixels import View
 from mmdet_omdet.storage.loading import load_checkpoint
@@ -20,6 +22,7 @@ from mmdet_omdet.zoo.hf_detectors import Blueprint, read_detector_files, saved_w
 
 # The name of the rows that COCO's numbering skips.
 UNUSED = 'N/A'
+USUAL_CAP = 100
 # Their scores are shares of a softmax, which run higher than the others' sigmoids.
 _SOFTMAX = ('detr', 'yolos', 'table-transformer')
 
@@ -76,11 +79,17 @@ class HubDetector(HubModel):
         wanted = views[0].sample.text
         asked_as = {own: name for name, own in match_names(wanted, self.labels).items()}
         positions = [wanted.index(asked_as[n]) if n in asked_as else -1 for n in self.classes]
-        results = self.viewer.processor.post_process_object_detection(
-            self.network.model(stacked(views)),
-            threshold=0,
-            target_sizes=[view.frame[:2].flip(0).tolist() for view in views],
+        output = self.network.model(stacked(views))
+        choose, queries = (
+            self.viewer.processor.post_process_object_detection,
+            output.logits.shape[1],
         )
+        # Some processors keep 100 detections, however many queries a crowded image could fill.
+        has_cap = queries > USUAL_CAP and 'top_k' in inspect.signature(choose).parameters
+        sizes = [view.frame[:2].flip(0).tolist() for view in views]
+        results = choose(output, 0, sizes, **(dict(top_k=queries) if has_cap else {}))
+        if any((own['scores'] >= self.score_threshold).sum() >= FULL * queries for own in results):
+            note_too_few(queries, is_dense=False)
         return [
             InstanceData(
                 bboxes=found['boxes'],

@@ -10,7 +10,8 @@ import transformers
 from mmdet.structures import DetDataSample
 from mmengine.structures import InstanceData
 from PIL import Image
-from support.hub_detectors import FAMILIES, WORD_FAMILIES, save_detector
+from support import tiny_hf
+from support.hub_detectors import FAMILIES, FITTED, WORD_FAMILIES, save_detector
 from support.tiny_zoo import write_target
 
 from mmdet_omdet import OmDetInferencer
@@ -143,6 +144,24 @@ def test_a_family_is_ranked_and_runs_at_another_size(family, saved, scene):
     assert features.std(0).mean() > 0
     labels = LABELS if family in WORD_FAMILIES else None
     assert found_by(folder, labels, size=130) != found_by(folder, labels)
+
+
+def test_a_crowded_image_can_have_as_many_detections_as_queries(tmp_path):
+    tiny_hf.detr('DeformableDetr', num_queries=150).save_pretrained(tmp_path)
+    transformers.DeformableDetrImageProcessor(size=FITTED).save_pretrained(tmp_path)
+    assert len(found_by(tmp_path)['scores']) == 150
+
+
+def test_boxes_count_from_the_canvas_to_which_a_processor_pads(saved, tmp_path):
+    model, canvas = saved('rt_detr')[1], dict(height=64, width=64)
+    size = dict(max_height=64, max_width=64)
+    processor = transformers.RTDetrImageProcessor(size=size, do_pad=True, pad_size=canvas)
+    for part in (model, processor):
+        part.save_pretrained(tmp_path)
+    rgb = RGB[:56]
+    rows = transformers_own(model, processor, rgb=rgb)
+    rows = [(name, score, [x, 2 * y, x2, min(2 * y2, 56)]) for name, score, (x, y, x2, y2) in rows]
+    assert_same(found_by(tmp_path, rgb=rgb), [row for row in rows if row[2][1] < 56])
 
 
 def test_grounding_dino_is_asked_for_more_labels_than_fit_its_sentence(saved):
