@@ -20,7 +20,6 @@ BOXES = (
     ((0.05, 0.1, 0.3, 0.5), (0.5, 0.4, 0.4, 0.5)),
     ((0.6, 0.05, 0.35, 0.4), (0.1, 0.3, 0.3, 0.6)),
     ((0.3, 0.55, 0.5, 0.4), (0.1, 0.05, 0.4, 0.35)),
-    ((0.55, 0.3, 0.25, 0.6), (0.2, 0.2, 0.25, 0.4)),
 )
 SIZE = (96, 64)
 
@@ -50,8 +49,9 @@ def overfit(family: str, data: Path, folder: Path, steps: int) -> list[float]:
         dict(type='LoadImageFromFile'),
         dict(type='PackDetInputs'),
     ]
-    changes['optim_wrapper.optimizer.lr'] = 2e-3  # Random weights have everything to learn.
+    changes['optim_wrapper.optimizer.lr'] = 1.5e-3  # Random weights have everything to learn.
     changes['optim_wrapper.paramwise_cfg'] = None
+    changes['train_cfg.schedule'] = dict(decay_at=(), linear_from=0.5)
     job = dict(data=[data], steps=steps, batch_size=len(BOXES), cfg_options=changes)
     train('pretrained', start=folder / 'start', work_dir=folder / 'run', **job)
     (before,), (after,) = (
@@ -63,7 +63,7 @@ def overfit(family: str, data: Path, folder: Path, steps: int) -> list[float]:
 if __name__ == '__main__':
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument('--families', nargs='+', default=list(FAMILIES))
-    parser.add_argument('--steps', type=int, default=200)
+    parser.add_argument('--steps', type=int, default=300)
     parser.add_argument('--out', type=Path, required=True)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, args.out.open('w', newline='') as file:

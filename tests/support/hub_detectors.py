@@ -9,7 +9,7 @@ from support import tiny_hf
 
 CLASSES = ('other', 'red', 'Traffic Light', 'green')
 SQUARE, FITTED = dict(height=64, width=64), dict(shortest_edge=64, longest_edge=96)
-NAMED = dict(id2label=dict(enumerate(CLASSES)), num_queries=12)
+NAMED = dict(id2label=dict(enumerate(CLASSES)), num_queries=12, dropout=0.0)
 TOWER = dict(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32)
 LETTERS = [*'!.,', *string.ascii_lowercase]
 CLIP_WORDS = [*LETTERS, *(f'{c}</w>' for c in LETTERS), '<|startoftext|>', '<|endoftext|>']
@@ -68,6 +68,8 @@ def _grounding_dino(name, folder):
         text_config=dict(TOWER, model_type='bert', vocab_size=1082),
         **tiny_hf.TINY_DETR | dict(num_queries=12, encoder_ffn_dim=32, max_text_len=32),
         num_feature_levels=3,
+        dropout=0.0,
+        fusion_droppath=0.0,
     )
     images = hf.GroundingDinoImageProcessor(size=FITTED)
     processor = hf.GroundingDinoProcessor(images, _bert_tokenizer(folder))
@@ -133,8 +135,11 @@ def save_detector(family, folder):
         for layer in model.modules():
             if isinstance(layer, torch.nn.Conv2d):  # Or the image would hardly reach the head.
                 torch.nn.init.kaiming_normal_(layer.weight)
-        for weight in model.parameters():  # Many layers start at zero.
-            weight += 0.01 * torch.randn_like(weight)
+        for name, weight in model.named_parameters():
+            # Many layers start at zero, and all queries nearly alike.
+            weight += (1 if 'query_position_embeddings' in name else 0.01) * torch.randn_like(
+                weight
+            )
     model.eval().save_pretrained(folder)
     processor.save_pretrained(folder)
     return model, processor
