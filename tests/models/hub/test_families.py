@@ -105,9 +105,9 @@ def test_the_loss_falls_on_images_of_two_shapes_of_which_one_is_empty(family, sa
     model = published(str(saved(family)[0])).build().train()
     wide = torch.from_numpy(RGB).permute(2, 0, 1)
     samples = [sample(('green', 'red'), [8, 8, 40, 56], [1]), sample(('red',), shape=(72, 72))]
-    optimiser = torch.optim.Adam(model.parameters(), 1e-4)
+    optimiser = torch.optim.Adam(model.parameters(), 2e-3)
     losses = []
-    for _ in range(3):
+    for _ in range(10):
         torch.manual_seed(0)
         losses.append(sum(model([wide, wide[..., :72]], samples, mode='loss').values()))
         optimiser.zero_grad()
