@@ -19,7 +19,7 @@ model = dict(
             type='OwlProposals',
             token_channels=768,
             scorer_channels=512,
-            logit_shift=0.9,
+            logit_shift=0.6,
             num_queries=100,
             matches=1,
         ),
