@@ -38,7 +38,8 @@ def _forward(conv: Any, maps: Tensor) -> Tensor:
     step = max(1, _CHUNK // (taps * channels)) if maps.is_cpu else cells
     # Samples form a map with a row per tap and a column per output cell.
     kernel, bias = conv.weight.flatten(2)[..., None], getattr(conv, 'bias', None)
-    kernel = kernel.contiguous(memory_format=torch.channels_last)
+    # Not ``contiguous``, which leaves the last axis a stride that oneDNN misreads with groups.
+    kernel = kernel.clone(memory_format=torch.channels_last)
     outputs = []
     for row, weight in zip(rows.split(step, 1), weights.split(step, 1), strict=True):
         samples = F.embedding_bag(

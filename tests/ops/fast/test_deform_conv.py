@@ -21,3 +21,13 @@ def test_it_equals_mmcvs(kind, stride, dilation, groups, deform_groups, monkeypa
     deform_conv.sample_by_rows(conv)
     monkeypatch.delattr(kind, 'forward')
     torch.testing.assert_close(conv(maps), wanted, rtol=1e-4, atol=1e-4)
+
+
+@torch.no_grad()
+def test_grouped_channels_last_weights_are_read_in_their_order():
+    torch.manual_seed(0)
+    conv = DeformConv2dPack(256, 256, 3, 1, 1, groups=32)
+    maps = torch.randn(2, 256, 12, 20)
+    wanted = conv(maps)
+    deform_conv.sample_by_rows(conv.to(memory_format=torch.channels_last))
+    torch.testing.assert_close(conv(maps), wanted, rtol=1e-4, atol=1e-4)
