@@ -135,7 +135,11 @@ def _maker(code: tuple[str, ...], libraries: tuple[str, ...]) -> str:
 
 @cache
 def _source(folder: str) -> list[str]:
-    files = sorted((_PACKAGE / folder).rglob('*.py'))
+    # What lies in .mim is linked in a clone and copied in an install, and both must agree.
+    root = _PACKAGE / folder
+    files = sorted(
+        path for path in root.rglob('*.py') if '.mim' not in path.relative_to(root).parts
+    )
     return [xxh3_128(path.read_bytes()).hexdigest() for path in files]
 
 
