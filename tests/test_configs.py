@@ -79,8 +79,13 @@ def model_key(name):
     return json.dumps(to_plain(shipped(name).model))
 
 
+WITH_TESTS_OF_THEIR_OWN = ('pretrained', 'omdet_open', 'omdet_open_v2')
 TRAINING = sorted(
-    (n for n in shipped_configs() if shipped(n).train_dataloader and n != 'pretrained'),
+    (
+        n
+        for n in shipped_configs()
+        if n not in WITH_TESTS_OF_THEIR_OWN and shipped(n).train_dataloader
+    ),
     key=model_key,
 )
 

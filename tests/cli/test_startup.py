@@ -13,7 +13,7 @@ def test_transformers_is_imported_only_when_new_words_need_it(trained, tmp_path,
         'import gc, sys; from mmdet_omdet.cli.main import main; '
         'assert main([*sys.argv[1:], "known"]) == 0; '
         'assert "transformers" not in sys.modules and gc.isenabled(); '
-        'assert main([*sys.argv[1:], "new", "--labels", "a new word"]) == 0; '
+        'assert main([*sys.argv[1:], "new", "--labels", "a new word", "--any-word"]) == 0; '
         'assert sys.modules["transformers"]'
     )
     job = ['detect', trained / 'run', trained / 'pets', '--out']

@@ -107,13 +107,13 @@ def test_the_loss_falls_on_images_of_two_shapes_of_which_one_is_empty(family, sa
     samples = [sample(('green', 'red'), [8, 8, 40, 56], [1]), sample(('red',), shape=(72, 72))]
     optimiser = torch.optim.Adam(model.parameters(), 2e-3)
     losses = []
-    for _ in range(10):
+    while len(losses) < 80 and (len(losses) < 2 or losses[-1] > 0.95 * losses[0]):
         torch.manual_seed(0)
         losses.append(sum(model([wide, wide[..., :72]], samples, mode='loss').values()))
         optimiser.zero_grad()
         losses[-1].backward()
         optimiser.step()
-    assert losses[-1] < losses[0]
+    assert losses[-1] <= 0.95 * losses[0]
 
 
 @pytest.mark.parametrize('family', DISTINCT)
