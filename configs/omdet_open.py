@@ -43,6 +43,6 @@ val_dataloader = dict(dataset=dict(pipeline=test_pipeline))
 test_dataloader = val_dataloader
 
 custom_hooks = [dict(type='OmDetHook'), dict(type='FrozenPassHook')]
-optim_wrapper = dict(optimizer=dict(lr=2e-3))
+optim_wrapper = dict(optimizer=dict(lr=3e-3, weight_decay=0.1))
 # A few images are soon learned by heart.
 train_cfg = dict(validate_first=True, save_minutes=2, most_epochs=30)

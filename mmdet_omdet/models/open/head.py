@@ -17,6 +17,9 @@ from mmdet_omdet.models.label_scores import PADDING_LOGIT
 from mmdet_omdet.models.open.text import OpenTasks
 from mmdet_omdet.models.task import EncodedTasks
 
+# Of each training image. It stands in for the augmentation that kept maps rule out.
+DROPPED_CHANNELS = 0.3
+
 
 class ScoreChange(nn.Module):
     """Takes the place of ``LabelScores``, and starts at zero for every feature and label."""
@@ -61,7 +64,9 @@ class OwlProposals(DenseProposals):
         """From the last three of ``OwlBackbone``'s maps."""
         tokens, scorers, boxes = (level.flatten(2).mT for level in maps[-3:])
         meanings = F.layer_norm(scorers[..., :-1], (scorers.shape[2] - 1,))
-        features = self.cell_layer(torch.cat([tokens, meanings], 2))
+        inputs = torch.cat([tokens, meanings], 2)
+        kept = F.dropout(torch.ones_like(inputs[:, :1]), DROPPED_CHANNELS, self.training)
+        features = self.cell_layer(inputs * kept)
         padding = (boxes == 0).all(2)
         return OwlCells(features, boxes, refine(boxes, self.fc_reg(features)), padding, scorers)
 
