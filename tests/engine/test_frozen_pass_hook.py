@@ -2,10 +2,13 @@
 
 import json
 import shutil
+import socket
+import subprocess
+import sys
 
 import pytest
 from support import layouts
-from support.runs import omdet, train
+from support.runs import omdet, train, train_arguments
 from support.tiny_owl import changes_for, save_owl
 
 from mmdet_omdet import OmDetInferencer
@@ -14,6 +17,7 @@ from mmdet_omdet.datasets.transforms import RandomZoom
 from mmdet_omdet.engine import frozen_pass_hook
 from mmdet_omdet.models import map_memo
 from mmdet_omdet.models.open.backbone import OwlBackbone
+from mmdet_omdet.storage.loading import load_checkpoint
 
 pytestmark = pytest.mark.usefixtures('float32')
 
@@ -116,3 +120,16 @@ def test_a_prompt_for_the_untrained_model_fits_it(start, tmp_path):
         for prompt in (None, tmp_path / 'run/prompt.pth')
     )
     assert (plain.features(['cat']) - prompted.features(['cat'])).abs().max() > 0.01
+
+
+def test_two_ranks_train_in_bfloat16_and_the_run_resumes(start, tmp_path, monkeypatch):
+    monkeypatch.setenv('OMDET_PRECISION', 'bfloat16')
+    data = layouts.yolo(tmp_path / 'pets', count=4)
+    arguments = [*train_arguments(tmp_path / 'run', data, config='omdet_open'), *options(start)]
+    with socket.create_server(('127.0.0.1', 0)) as server:
+        place = ['--master-addr=127.0.0.1', f'--master-port={server.getsockname()[1]}']
+    launcher = ['-m', 'torch.distributed.run', *place]
+    command = [*launcher, '--nproc-per-node=2', '-m', 'mmdet_omdet', *map(str, arguments)]
+    subprocess.run([sys.executable, *command], check=True, timeout=300)
+    assert tune(tmp_path / 'run', data, start, '--resume', steps=3)['pets']['images'] == 4
+    assert load_checkpoint(tmp_path / 'run/model.pth')['meta']['iter'] == 3

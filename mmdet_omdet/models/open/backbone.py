@@ -84,4 +84,5 @@ def _unpadded(image: Tensor) -> Tensor:
 def _stacked(maps: Sequence[Tensor], size: Sequence[int]) -> Tensor:
     """(B, C, *size) in float32, channels-last."""
     margins = [(0, 0, 0, size[1] - own.shape[1], 0, size[0] - own.shape[0]) for own in maps]
-    return torch.stack(list(map(F.pad, maps, margins))).float().permute(0, 3, 1, 2)
+    padded = [F.pad(own.float(), margin) for own, margin in zip(maps, margins, strict=True)]
+    return torch.stack(padded).permute(0, 3, 1, 2)
