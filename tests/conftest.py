@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,14 @@ def _empty_cache(tmp_path_factory):
     """What earlier code computed must not answer for today's."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv('OMDET_CACHE', str(tmp_path_factory.mktemp('cache')))
+        yield
+
+
+@pytest.fixture(scope='session', autouse=True)
+def _same_precision_on_every_machine():
+    """bfloat16 has tests of its own. With OMDET_PRECISION=bfloat16, most others run in it too."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv('OMDET_PRECISION', os.environ.get('OMDET_PRECISION', 'float32'))
         yield
 
 
