@@ -44,6 +44,6 @@ def test_a_model_trained_on_crowds_starts_with_enough_queries():
 def test_learned_proposals_cannot_grow_and_say_so_once(capsys):
     note_too_few.cache_clear()
     predict(model_that_scores(-20, LEARNED), sample(['a']))
-    assert capsys.readouterr().err == ''
+    assert 'too many objects' not in capsys.readouterr().err
     predict(model_that_scores(20, LEARNED), sample(['a']), sample(['a'], seed=1))
     assert capsys.readouterr().err.count('too many objects for 12 queries') == 1

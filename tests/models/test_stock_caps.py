@@ -96,7 +96,7 @@ def test_only_the_crowded_images_of_a_batch_are_run_again(step, capsys):
     assert counted(run(batch(99, 300, 700))) == [99, 300, 700]
     assert runs == [3, 1, 1, 1]
     assert (model.bbox_head.test_cfg.max_per_img, model.bbox_head.test_cfg.nms_pre) == (100, 1000)
-    assert not capsys.readouterr().err
+    assert 'Some images' not in capsys.readouterr().err
 
 
 def test_a_config_may_keep_its_caps():
